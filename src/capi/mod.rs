@@ -1,0 +1,1 @@
+//! The C entry points: they check pointers, convert and forward.

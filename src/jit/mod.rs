@@ -1,0 +1,1 @@
+//! The assembler: scoped registers, typed loads and stores, vector maths.

@@ -1,0 +1,1 @@
+//! Kernel generators, each written once for every vector width and data type.

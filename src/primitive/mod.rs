@@ -1,0 +1,1 @@
+//! Primitives: a problem says what to compute, a plan how, and an operation runs it.
