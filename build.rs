@@ -1,4 +1,6 @@
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libdnnl.so.3");
+    // Parked pool threads and fork handlers point into the library, so `dlclose` must leave it mapped.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
 }

@@ -1,5 +1,19 @@
 //! The process around the kernels: processor, threads, scratch memory, caches and logging.
 
+mod buffer;
+mod cache;
+mod fork;
 mod isa;
+mod openmp;
+mod pool;
+mod processor;
+pub mod settings;
+mod target;
+mod threads;
+pub mod verbose;
 
+pub use buffer::{Buffer, with_scratch};
+pub use cache::{Cache, bytes_cached_by_this_thread};
 pub use isa::Isa;
+pub use target::Target;
+pub use threads::{max_threads, parallel, share};

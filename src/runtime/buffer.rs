@@ -1,0 +1,59 @@
+//! Aligned memory whose allocation may fail.
+
+use crate::error::{Error, Result};
+use std::alloc::{Layout, alloc, dealloc};
+use std::cell::Cell;
+use std::ptr::NonNull;
+
+/// Uninitialised bytes, aligned to a cache line at least.
+#[derive(Debug)]
+pub struct Buffer {
+    start: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: the buffer owns its bytes and hands out only raw pointers to them.
+unsafe impl Send for Buffer {}
+// SAFETY: as above.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    pub const ALIGNMENT: usize = 64;
+
+    pub fn new(bytes: usize) -> Result<Self> {
+        let layout = Layout::from_size_align(bytes.max(1), Self::ALIGNMENT).map_err(|_| Error::OutOfMemory)?;
+        // SAFETY: the size is not zero.
+        let start = NonNull::new(unsafe { alloc(layout) }).ok_or(Error::OutOfMemory)?;
+        Ok(Self { start, layout })
+    }
+
+    pub fn pointer(&self) -> *mut u8 {
+        self.start.as_ptr()
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        // SAFETY: `new` allocated this block with this layout.
+        unsafe { dealloc(self.pointer(), self.layout) }
+    }
+}
+
+thread_local! {
+    static SCRATCH: Cell<Option<Buffer>> = const { Cell::new(None) };
+}
+
+/// A larger block is freed after use, so that one outsized problem does not weigh on a thread for good.
+const MAX_KEPT_BYTES: usize = 256 << 20;
+
+/// Lends `body` aligned bytes that the calling thread keeps for its next call. Calls may nest.
+pub fn with_scratch<T>(bytes: usize, body: impl FnOnce(*mut u8) -> Result<T>) -> Result<T> {
+    // The thread's storage is gone when a host calls from an exit handler.
+    let kept = SCRATCH.try_with(Cell::take).ok().flatten().filter(|kept| kept.layout.size() >= bytes);
+    let buffer = kept.map_or_else(|| Buffer::new(bytes), Ok)?;
+    let outcome = body(buffer.pointer());
+    if bytes <= MAX_KEPT_BYTES {
+        let _ = SCRATCH.try_with(|scratch| scratch.set(Some(buffer)));
+    }
+    outcome
+}

@@ -1,0 +1,31 @@
+//! The machine that a plan is made for.
+
+use super::processor::{L1_BYTES, L2_BYTES};
+use super::{Isa, max_threads};
+
+/// All that planning may know of the machine, so that a test can plan for another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    pub isa: Isa,
+    pub threads: usize,
+    /// Of one core's data cache.
+    pub l1_bytes: usize,
+    pub l2_bytes: usize,
+}
+
+/// The least work that repays handing it to another thread and fetching the results back.
+const CYCLES_PER_THREAD: f64 = 2500.0;
+
+impl Target {
+    /// This machine, with the calling thread's team.
+    pub fn current() -> Self {
+        // The C surface refuses a processor without SSE4.1 before it plans.
+        let isa = Isa::best().unwrap_or(Isa::Sse41);
+        Self { isa, threads: max_threads(), l1_bytes: L1_BYTES.get(), l2_bytes: L2_BYTES.get() }
+    }
+
+    /// How many threads to use on work that would take one thread this long.
+    pub fn threads_for(&self, estimated_cycles: f64) -> usize {
+        ((estimated_cycles / CYCLES_PER_THREAD) as usize).clamp(1, self.threads)
+    }
+}

@@ -1,0 +1,97 @@
+//! Runs the parts of a job on the host's OpenMP team, or else on our own pool.
+
+use super::{fork, openmp, pool};
+use std::any::Any;
+use std::arch::asm;
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Mutex, PoisonError};
+
+/// The threads that [`parallel`] can use for the calling thread.
+pub fn max_threads() -> usize {
+    openmp::detect();
+    team_size()
+}
+
+fn team_size() -> usize {
+    openmp::runtime().map_or_else(|| pool::SIZE.get(), openmp::Runtime::max_threads)
+}
+
+/// Runs `body` once for each part in `0..parts`, and passes on a panic once all threads are done.
+///
+/// Part `i` goes to thread `i`, modulo the team's size, so that a thread meets its share of a tensor again in the
+/// next layer. The caller runs the parts of threads that are busy or late, so no part may wait for another.
+#[inline]
+pub fn parallel(parts: usize, body: impl Fn(usize) + Sync) {
+    match parts {
+        0 => {}
+        1 => body(0),
+        _ => spread(parts, &body),
+    }
+}
+
+fn spread(parts: usize, body: &(dyn Fn(usize) + Sync)) {
+    let panic = Mutex::new(None);
+    let job = Job { body, parts, float_mode: float_mode(), panic: &panic };
+    match openmp::runtime() {
+        Some(runtime) if runtime.is_serial() => job.run(0, 1),
+        // libgomp waits for ever for the threads that a fork left behind.
+        Some(runtime) if !fork::is_child() => runtime.run(&job),
+        _ => pool::run(job, team_size().min(parts)),
+    }
+    if let Some(payload) = panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        resume_unwind(payload);
+    }
+}
+
+/// The items of `0..total` that fall to one of `parts` parts. Shares differ by one item at most.
+#[inline]
+pub fn share(total: usize, parts: usize, part: usize) -> Range<usize> {
+    let (each, extra) = (total / parts, total % parts);
+    let start = part * each + part.min(extra);
+    start..start + each + usize::from(part < extra)
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Job<'a> {
+    body: &'a (dyn Fn(usize) + Sync),
+    parts: usize,
+    float_mode: u32,
+    panic: &'a Mutex<Option<Box<dyn Any + Send>>>,
+}
+
+impl Job<'_> {
+    /// Runs the parts of one of `threads` threads in the caller's floating-point mode. Never unwinds.
+    pub fn run(&self, thread: usize, threads: usize) {
+        let own_mode = float_mode();
+        if own_mode != self.float_mode {
+            set_float_mode(self.float_mode);
+        }
+        let mut part = thread;
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            while part < self.parts {
+                (self.body)(part);
+                part += threads;
+            }
+        }));
+        if own_mode != self.float_mode {
+            set_float_mode(own_mode);
+        }
+        if let Err(payload) = outcome {
+            *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
+        }
+    }
+}
+
+/// MXCSR's rounding, denormal and mask bits, without the flags that arithmetic raises.
+fn float_mode() -> u32 {
+    let mut register = 0_u32;
+    // SAFETY: writes four bytes to a local.
+    unsafe { asm!("stmxcsr [{}]", in(reg) &mut register, options(nostack, preserves_flags)) };
+    register & !0x3f
+}
+
+fn set_float_mode(mode: u32) {
+    // SAFETY: the value came from MXCSR, and the job would have run in this mode on its caller's thread.
+    unsafe { asm!("ldmxcsr [{}]", in(reg) &mode, options(nostack, readonly)) };
+}
