@@ -1,1 +1,21 @@
 //! The assembler: scoped registers, typed loads and stores, vector maths.
+//!
+//! A generator is written once, against [`Asm`], for every vector width. Registers are values that return to their
+//! pool when dropped. The first failure, such as an empty pool, is kept and reported when the kernel is finished, so
+//! that emitting code needs no error handling. Nothing outside this module knows an encoding.
+
+mod assembler;
+mod code;
+mod convert;
+mod lanes;
+mod math;
+mod opcode;
+mod scalar;
+mod transfer;
+mod vector;
+
+pub use assembler::{Address, Asm};
+pub use code::{Generator, Kernel};
+pub use lanes::Fold;
+pub use scalar::{Label, Relation, Scalar, Word};
+pub use vector::{Bits, Comparison, Condition, Operand, Rounding, Vector};

@@ -1,1 +1,3 @@
 //! Kernel generators, each written once for every vector width and data type.
+
+pub mod epilogue;

@@ -16,6 +16,8 @@ pub enum DataType {
     F4E3M0,
     S64,
     S32,
+    /// Only kernels use it, for int8 products without VNNI.
+    S16,
     S8,
     U8,
     S4,
@@ -28,7 +30,7 @@ impl DataType {
             Self::Undefined => 0,
             Self::F64 | Self::S64 => 64,
             Self::F32 | Self::S32 => 32,
-            Self::F16 | Self::Bf16 => 16,
+            Self::F16 | Self::Bf16 | Self::S16 => 16,
             Self::F8E5M2 | Self::F8E4M3 | Self::E8M0 | Self::S8 | Self::U8 => 8,
             Self::F4E2M1 | Self::F4E3M0 | Self::S4 | Self::U4 => 4,
         }
@@ -45,6 +47,6 @@ impl DataType {
     }
 
     pub const fn is_integer(self) -> bool {
-        matches!(self, Self::S64 | Self::S32 | Self::S8 | Self::U8 | Self::S4 | Self::U4)
+        matches!(self, Self::S64 | Self::S32 | Self::S16 | Self::S8 | Self::U8 | Self::S4 | Self::U4)
     }
 }

@@ -1,0 +1,337 @@
+//! Loads and stores that convert between a tensor's data type and 32-bit lanes.
+//!
+//! Each touches exactly the elements that it is given, and unused lanes load as zero bits before conversion. Elements
+//! of four bits start on a byte, and are only moved as adjacent runs.
+
+use super::assembler::{Address, Asm, Raw};
+use super::opcode::{self, Opcode};
+use super::transfer::{Run, runs};
+use super::vector::{Bits, Comparison, Operand, Vector};
+use crate::memory::DataType;
+use crate::runtime::Isa;
+
+/// A binary float narrower than f32.
+struct SmallFloat {
+    exponent_bits: u32,
+    mantissa_bits: u32,
+    /// The magnitude that values too large are stored as.
+    overflow: u32,
+    /// The magnitude that NaN is stored as; `None` if every code is a number.
+    nan: Option<u32>,
+}
+
+impl SmallFloat {
+    fn of(data_type: DataType) -> Option<Self> {
+        let (exponent_bits, mantissa_bits, overflow, nan) = match data_type {
+            DataType::F16 => (5, 10, 0x7c00, Some(0x7e00)),
+            DataType::F8E5M2 => (5, 2, 0x7c, Some(0x7e)),
+            DataType::F8E4M3 => (4, 3, 0x7f, Some(0x7f)),
+            DataType::F4E2M1 => (2, 1, 7, None),
+            DataType::F4E3M0 => (3, 0, 7, None),
+            _ => return None,
+        };
+        Some(Self { exponent_bits, mantissa_bits, overflow, nan })
+    }
+
+    fn sign_bit(&self) -> u32 {
+        self.exponent_bits + self.mantissa_bits
+    }
+
+    /// What turns this format's exponent into f32's, in place.
+    fn rebias(&self) -> u32 {
+        (128 - (1 << (self.exponent_bits - 1))) << 23
+    }
+
+    fn least_normal(&self) -> f32 {
+        f32::from_bits(self.rebias() + (1 << 23))
+    }
+
+    fn decode<'a>(&self, code: Vector<'a>) -> Vector<'a> {
+        let magnitude = &code & Bits((1 << self.sign_bit()) - 1);
+        let sign = (code ^ &magnitude) << (31 - self.sign_bit());
+        let mut value = (magnitude.copy() << (23 - self.mantissa_bits)).integer_add(Bits(self.rebias()));
+        if let Some(nan) = self.nan {
+            let special = magnitude.integer_greater(Bits(self.overflow - 1));
+            // A format whose only special value is NaN has no infinity to keep.
+            let exponent = if nan == self.overflow { 0x7fc0_0000 } else { 0x7f80_0000 };
+            value = value | sign.asm.vector(Bits(exponent)).keep_where(&special);
+        }
+        let is_normal = magnitude.integer_greater(Bits((1 << self.mantissa_bits) - 1));
+        let subnormal = magnitude.into_float() * (self.least_normal() / (1 << self.mantissa_bits) as f32);
+        subnormal.replace_where(&is_normal, value) | sign
+    }
+
+    fn encode<'a>(&self, value: Vector<'a>) -> Vector<'a> {
+        let dropped = 23 - self.mantissa_bits;
+        let magnitude = value.copy().abs();
+        let sign = (value ^ &magnitude) >> (31 - self.sign_bit());
+        let rebiased = magnitude.copy().integer_subtract(Bits(self.rebias()));
+        let normal = round_off(rebiased, dropped).integer_min(Bits(self.overflow));
+        // Adding a float whose last place is the subnormal step rounds to that step.
+        let shifter = self.least_normal() * (1 << dropped) as f32;
+        let subnormal = (&magnitude + shifter).integer_subtract(shifter);
+        let mut code = normal.replace_where(&magnitude.compare(Comparison::Less, self.least_normal()), subnormal);
+        if let Some(nan) = self.nan {
+            code = code.replace_where(&magnitude.compare(Comparison::Unordered, &magnitude), Bits(nan));
+        }
+        code | sign
+    }
+}
+
+/// Shifts `bits` bits out of each lane, rounding to nearest even.
+fn round_off(value: Vector, bits: u32) -> Vector {
+    let odd = (value.copy() >> bits) & Bits(1);
+    value.integer_add(odd).integer_add(Bits((1 << (bits - 1)) - 1)) >> bits
+}
+
+impl Asm {
+    /// Whether moving `data_type` takes more than two spare registers.
+    pub fn is_costly(&self, data_type: DataType) -> bool {
+        SmallFloat::of(data_type).is_some() && (data_type != DataType::F16 || self.isa() == Isa::Sse41)
+    }
+
+    /// Applies a widening instruction to `runs`, from memory if they fill its operand of `bytes` bytes.
+    fn widen(&self, opcode: Opcode, bytes: usize, runs: &[Run]) -> Vector<'_> {
+        let (result, source) = match *runs {
+            [Run { position: 0, address, bytes: found }] if found == bytes => (self.undefined(), Raw::Memory(address)),
+            _ => {
+                let packed = self.load_runs(runs);
+                let source = self.sized(&packed, bytes / 4);
+                (packed, source)
+            }
+        };
+        self.instruction(opcode, &[self.raw(&result), source]);
+        result
+    }
+
+    /// Integers as s32, and floats as their bits.
+    fn load_codes(&self, data_type: DataType, runs: &[Run]) -> Vector<'_> {
+        let lanes = self.lanes();
+        match (data_type, data_type.bits()) {
+            (_, 32) => self.load_runs(runs),
+            (DataType::S16, _) => self.widen(opcode::FROM_S16, 2 * lanes, runs),
+            (_, 16) => self.widen(opcode::FROM_U16, 2 * lanes, runs),
+            (DataType::S8, _) => self.widen(opcode::FROM_S8, lanes, runs),
+            (_, 8) => self.widen(opcode::FROM_U8, lanes, runs),
+            (_, 4) => {
+                let nibbles = self.load_runs(runs);
+                self.narrowed(4, || nibbles.update(opcode::ZIP_LOW_BYTES, nibbles.copy() >> 4));
+                self.instruction(opcode::FROM_U8, &[self.raw(&nibbles), self.sized(&nibbles, 4)]);
+                if data_type == DataType::S4 { (nibbles << 28).shift_right_signed(28) } else { nibbles & Bits(15) }
+            }
+            _ => {
+                self.fail("no vector conversion for this data type");
+                self.undefined()
+            }
+        }
+    }
+
+    fn load_floats(&self, data_type: DataType, runs: &[Run]) -> Vector<'_> {
+        if data_type == DataType::F16 && self.isa() > Isa::Sse41 {
+            return self.widen(opcode::FROM_F16, 2 * self.lanes(), runs);
+        }
+        let codes = self.load_codes(data_type, runs);
+        match (data_type, SmallFloat::of(data_type)) {
+            (_, Some(format)) => format.decode(codes),
+            (DataType::F32, _) => codes,
+            (DataType::Bf16, _) => codes << 16,
+            (DataType::E8M0, _) => {
+                let is_nan = codes.integer_equal(Bits(255));
+                // Code 0 is 2^-127, a subnormal.
+                (codes << 23).integer_max(Bits(1 << 22)).all_ones_where(&is_nan)
+            }
+            _ => codes.into_float(),
+        }
+    }
+
+    /// `lanes` adjacent elements, as f32.
+    pub fn load(&self, data_type: DataType, address: Address, lanes: usize) -> Vector<'_> {
+        self.load_floats(data_type, &[Run { position: 0, address, bytes: data_type.bytes(lanes) }])
+    }
+
+    /// `lanes` adjacent elements in 32-bit lanes: integers as s32, and floats as their bits.
+    pub fn load_integers(&self, data_type: DataType, address: Address, lanes: usize) -> Vector<'_> {
+        self.load_codes(data_type, &[Run { position: 0, address, bytes: data_type.bytes(lanes) }])
+    }
+
+    /// A pair of adjacent s8 for each of `lanes` lanes, as pairs of s16.
+    pub fn load_byte_pairs(&self, address: Address, lanes: usize) -> Vector<'_> {
+        self.widen(opcode::HALVES_FROM_S8, 2 * self.lanes(), &[Run { position: 0, address, bytes: 2 * lanes }])
+    }
+
+    /// One element in every lane, as f32.
+    pub fn broadcast(&self, data_type: DataType, address: Address) -> Vector<'_> {
+        match data_type {
+            DataType::F32 => self.broadcast_bytes(address, 4),
+            DataType::S32 => self.broadcast_bytes(address, 4).into_float(),
+            DataType::Bf16 => self.broadcast_bytes(address, 2) << 16,
+            _ => self.narrowed(4, || self.load(data_type, address, 1)).spread(),
+        }
+    }
+
+    /// An element for each lane, as f32, by the best means: a load, a broadcast, or piece by piece.
+    pub fn gather(&self, data_type: DataType, lanes: &[Address]) -> Vector<'_> {
+        if lanes.len() > 1 && lanes.iter().all(|&lane| lane == lanes[0]) {
+            return self.broadcast(data_type, lanes[0]);
+        }
+        self.load_floats(data_type, &runs(data_type.size(), lanes.iter().copied().map(Some)))
+    }
+
+    /// As [`Asm::gather`], giving what [`Asm::load_integers`] gives.
+    pub fn gather_integers(&self, data_type: DataType, lanes: &[Address]) -> Vector<'_> {
+        self.load_codes(data_type, &runs(data_type.size(), lanes.iter().copied().map(Some)))
+    }
+
+    /// Reads up to four adjacent elements at each of `rows`, one row a lane, and gives a vector for each column.
+    /// With `convert` the lanes are f32, and otherwise as from [`Asm::load_integers`].
+    pub fn load_transposed(
+        &self,
+        data_type: DataType,
+        rows: &[Address],
+        columns: usize,
+        convert: bool,
+    ) -> Vec<Vector<'_>> {
+        let load = if convert { Self::load_floats } else { Self::load_codes };
+        let quarters = std::array::from_fn(|first| load(self, data_type, &row_runs(data_type, rows, first, columns)));
+        self.transpose_quarters(quarters).into_iter().take(columns).collect()
+    }
+
+    /// The reverse of [`Asm::load_transposed`].
+    pub fn store_transposed<'a>(
+        &'a self,
+        data_type: DataType,
+        rows: &[Address],
+        columns: Vec<Vector<'a>>,
+        convert: bool,
+    ) {
+        let store = if convert { Vector::store_floats } else { Vector::store_codes };
+        let (count, mut columns) = (columns.len(), columns.into_iter());
+        let quarters =
+            self.transpose_quarters(std::array::from_fn(|_| columns.next().unwrap_or_else(|| self.undefined())));
+        for (first, value) in quarters.into_iter().enumerate().take(rows.len()) {
+            store(value, data_type, &row_runs(data_type, rows, first, count));
+        }
+    }
+}
+
+/// Every fourth row from `first`, one to a quarter.
+fn row_runs(data_type: DataType, rows: &[Address], first: usize, columns: usize) -> Vec<Run> {
+    let size = data_type.size();
+    let elements = |&row: &Address| (0..4).map(move |column| (column < columns).then(|| row + column * size));
+    runs(size, rows.iter().skip(first).step_by(4).flat_map(elements))
+}
+
+impl Vector<'_> {
+    /// Applies a narrowing instruction, whose result takes `bytes` bytes.
+    fn narrow(&self, opcode: Opcode, bytes: usize, immediate: Option<u8>) {
+        let operands = [self.asm.sized(self, bytes / 4), self.asm.raw(self), Raw::Byte(immediate.unwrap_or(0))];
+        self.asm.instruction(opcode, &operands[..2 + usize::from(immediate.is_some())]);
+    }
+
+    /// Packs all lanes into 16-bit halves of the first quarter, with saturation. For AVX2 and below.
+    fn pack(&self, opcode: Opcode) {
+        let upper = (self.asm.lanes() == 8).then(|| self.quarter(1));
+        self.asm.narrowed(4, || self.update(opcode, upper.as_ref().unwrap_or(self)));
+    }
+
+    /// Stores what [`Asm::load_codes`] gives; 8-bit integers saturate.
+    fn store_codes(mut self, data_type: DataType, runs: &[Run]) {
+        let (asm, lanes) = (self.asm, self.asm.lanes());
+        let signed = matches!(data_type, DataType::S8 | DataType::S16);
+        match (data_type.bits(), asm.has_masks()) {
+            (32, _) => {}
+            (16, true) => self.narrow(opcode::NARROW_TO_16, 2 * lanes, None),
+            (16, false) => self.pack(if signed { opcode::PACK_TO_S16 } else { opcode::PACK_TO_U16 }),
+            (8, true) if signed => self.narrow(opcode::NARROW_TO_S8, lanes, None),
+            (8, true) => {
+                self = self.integer_max(Bits(0));
+                self.narrow(opcode::NARROW_TO_U8, lanes, None);
+            }
+            (8, false) => {
+                self.pack(opcode::PACK_TO_S16);
+                asm.narrowed(4, || self.update(if signed { opcode::PACK_TO_S8 } else { opcode::PACK_TO_U8 }, &self));
+            }
+            (4, masks) => {
+                self = self & Bits(15);
+                if masks {
+                    self.narrow(opcode::NARROW_TO_U8, lanes, None);
+                } else {
+                    self.pack(opcode::PACK_TO_S16);
+                    asm.narrowed(4, || self.update(opcode::PACK_TO_U8, &self));
+                }
+                let even_bytes = std::array::from_fn(|byte| 2 * byte as u8);
+                self = asm.narrowed(4, || ((self.copy() >> 4) | self).shuffle_bytes(even_bytes));
+            }
+            _ => asm.fail("no vector conversion for this data type"),
+        }
+        asm.store_runs(&self, runs);
+    }
+
+    fn store_floats(self, data_type: DataType, runs: &[Run]) {
+        /// The largest f32 below 2^31.
+        const LARGEST_S32: f32 = 2_147_483_520.0;
+        /// Rounds to nearest even whatever the caller's mode.
+        const NEAREST_EVEN: u8 = 0;
+        let (asm, bytes) = (self.asm, 2 * self.asm.lanes());
+        let codes = match (data_type, SmallFloat::of(data_type)) {
+            (DataType::F16, _) if asm.isa() > Isa::Sse41 => {
+                self.narrow(opcode::TO_F16, bytes, Some(NEAREST_EVEN));
+                return asm.store_runs(&self, runs);
+            }
+            (DataType::Bf16, _) if asm.isa() >= Isa::Avx512Bf16 => {
+                self.narrow(opcode::TO_BF16, bytes, None);
+                return asm.store_runs(&self, runs);
+            }
+            (_, Some(format)) => format.encode(self),
+            (DataType::F32, _) => self,
+            (DataType::Bf16, _) => {
+                // Rounding could carry a NaN's payload into its exponent and sign.
+                let is_nan = self.compare(Comparison::Unordered, &self);
+                round_off(self.replace_where(&{ is_nan }, f32::NAN), 16)
+            }
+            (DataType::E8M0, _) => (self >> 23) & Bits(255),
+            (DataType::S4, _) => self.max(-8.0).min(7.0).into_integer(),
+            (DataType::U4, _) => self.max(0.0).min(15.0).into_integer(),
+            (DataType::S16, _) => self.max(-32768.0).min(32767.0).into_integer(),
+            // What is too low, or NaN, converts to `i32::MIN`, which then saturates.
+            _ => self.at_most(LARGEST_S32).into_integer(),
+        };
+        codes.store_codes(data_type, runs);
+    }
+
+    /// Writes the first `lanes` floats as adjacent elements, rounded to nearest even; integers saturate.
+    pub fn store(self, data_type: DataType, address: Address, lanes: usize) {
+        self.store_floats(data_type, &[Run { position: 0, address, bytes: data_type.bytes(lanes) }]);
+    }
+
+    /// The reverse of [`Asm::load_integers`].
+    pub fn store_integers(self, data_type: DataType, address: Address, lanes: usize) {
+        self.store_codes(data_type, &[Run { position: 0, address, bytes: data_type.bytes(lanes) }]);
+    }
+
+    /// The reverse of [`Asm::gather`].
+    pub fn scatter(self, data_type: DataType, lanes: &[Address]) {
+        self.store_floats(data_type, &runs(data_type.size(), lanes.iter().copied().map(Some)));
+    }
+
+    /// The reverse of [`Asm::gather_integers`].
+    pub fn scatter_integers(self, data_type: DataType, lanes: &[Address]) {
+        self.store_codes(data_type, &runs(data_type.size(), lanes.iter().copied().map(Some)));
+    }
+
+    /// Keeps the first `lanes` lanes and replaces the rest with `filler`'s.
+    pub fn first_lanes(self, lanes: usize, filler: impl Operand) -> Self {
+        if lanes >= self.asm.lanes() {
+            return self;
+        }
+        let keep: Vec<u32> = (0..self.asm.lanes()).map(|lane| if lane < lanes { !0 } else { 0 }).collect();
+        let keep = self.asm.constant(&keep);
+        ((self ^ &filler) & keep) ^ filler
+    }
+
+    /// Of each lane's four s8, the first and third, or else the second and fourth, as a pair of s16.
+    pub fn alternate_bytes(self, odd: bool) -> Self {
+        let value = if odd { self } else { self.shifted(opcode::HALVES_SHIFT_LEFT, 8) };
+        value.shifted(opcode::HALVES_SHIFT_RIGHT_SIGNED, 8)
+    }
+}

@@ -1,0 +1,128 @@
+//! Moving values between lanes. A quarter is 128 bits: four lanes, whatever the vector's width.
+
+use iced_x86::Code;
+
+use super::assembler::{Asm, Raw};
+use super::opcode;
+use super::vector::{Operand, Vector};
+use crate::runtime::Isa;
+
+/// A way to combine two vectors lane by lane.
+pub type Fold<'f, 'a> = &'f dyn Fn(Vector<'a>, &Vector<'a>) -> Vector<'a>;
+
+fn selector(lanes: [u8; 4]) -> u8 {
+    lanes.iter().rev().fold(0, |bits, lane| bits << 2 | lane)
+}
+
+impl Asm {
+    /// In each quarter, two of `low`'s lanes and then two of `high`'s.
+    pub fn shuffle_two(&self, low: &Vector, high: impl Operand, lanes: [u8; 4]) -> Vector<'_> {
+        let result = self.undefined();
+        self.operate(opcode::SHUFFLE, result.source(self), low.source(self), high.source(self), Some(selector(lanes)));
+        result
+    }
+
+    /// In each quarter, lanes of `even` and `odd` by turns: from their lower halves, then from their upper halves.
+    pub fn zip<'a>(&'a self, even: Vector<'a>, odd: Vector<'a>) -> [Vector<'a>; 2] {
+        let low = self.combine(opcode::ZIP_LOW, &even, &odd);
+        even.update(opcode::ZIP_HIGH, odd);
+        [low, even]
+    }
+
+    /// Transposes the 4 x 4 matrix in each quarter, with one spare register.
+    pub fn transpose_quarters<'a>(&'a self, [a, b, c, d]: [Vector<'a>; 4]) -> [Vector<'a>; 4] {
+        let ([low_ac, high_ac], [low_bd, high_bd]) = (self.zip(a, c), self.zip(b, d));
+        let ([first, second], [third, fourth]) = (self.zip(low_ac, low_bd), self.zip(high_ac, high_bd));
+        [first, second, third, fourth]
+    }
+}
+
+impl<'a> Vector<'a> {
+    /// Rearranges the lanes of each quarter.
+    pub fn shuffle(self, lanes: [u8; 4]) -> Self {
+        let this = self.asm.raw(&self);
+        self.asm.instruction(opcode::SHUFFLE_ONE, &[this, this, Raw::Byte(selector(lanes))]);
+        self
+    }
+
+    /// Rearranges the bytes of each quarter; an index of 128 or more gives zero.
+    pub fn shuffle_bytes(self, bytes: [u8; 16]) -> Self {
+        let words: Vec<u32> = bytes.repeat(4).as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
+        self.update(opcode::SHUFFLE_BYTES, self.asm.constant(&words));
+        self
+    }
+
+    /// Lane `i` takes lane `lanes[i]`, from anywhere in the vector.
+    pub fn permute(self, lanes: &[u32]) -> Self {
+        let asm = self.asm;
+        let code = match asm.lanes() {
+            4 => return self.shuffle(std::array::from_fn(|lane| lanes[lane] as u8)),
+            8 if !asm.has_masks() => Code::VEX_Vpermps_ymm_ymm_ymmm256,
+            8 => Code::EVEX_Vpermps_ymm_k1z_ymm_ymmm256b32,
+            _ => Code::EVEX_Vpermps_zmm_k1z_zmm_zmmm512b32,
+        };
+        let indices = asm.vector(asm.constant(lanes));
+        asm.emit(code, &[asm.raw(&self), asm.raw(&indices), asm.raw(&self)]);
+        self
+    }
+
+    /// The first lane in every lane.
+    pub fn spread(self) -> Self {
+        if self.asm.isa() == Isa::Sse41 {
+            return self.shuffle([0; 4]);
+        }
+        self.asm.instruction(opcode::BROADCAST_LANE, &[self.asm.raw(&self), self.asm.sized(&self, 4)]);
+        self
+    }
+
+    /// The lanes that the instructions for a quarter see, and those instructions: insert, extract.
+    fn quarter_codes(&self) -> (usize, Code, Code) {
+        if self.asm.has_masks() {
+            (16, Code::EVEX_Vinsertf32x4_zmm_k1z_zmm_xmmm128_imm8, Code::EVEX_Vextractf32x4_xmmm128_k1z_zmm_imm8)
+        } else {
+            (8, Code::VEX_Vinsertf128_ymm_ymm_xmmm128_imm8, Code::VEX_Vextractf128_xmmm128_ymm_imm8)
+        }
+    }
+
+    pub(super) fn insert_quarter(&self, quarter: usize, value: &impl Operand) {
+        let (asm, (lanes, insert, _)) = (self.asm, self.quarter_codes());
+        let this = asm.sized(self, lanes);
+        asm.emit(insert, &[this, this, asm.sized(value, 4), Raw::Byte(quarter as u8)]);
+    }
+
+    pub(super) fn extract_quarter(&self, quarter: usize, target: &impl Operand) {
+        let (asm, (lanes, _, extract)) = (self.asm, self.quarter_codes());
+        asm.emit(extract, &[asm.sized(target, 4), asm.sized(self, lanes), Raw::Byte(quarter as u8)]);
+    }
+
+    /// A quarter of this vector as the first quarter of a new one. Needs AVX2.
+    pub fn quarter(&self, quarter: usize) -> Self {
+        let result = self.asm.undefined();
+        self.extract_quarter(quarter, &result);
+        result
+    }
+
+    /// A new vector in which each lane `i` holds lane `i ^ distance`; `distance` is a power of two.
+    pub fn exchanged(&self, distance: usize) -> Self {
+        let asm = self.asm;
+        let (code, control) = match (distance, asm.lanes()) {
+            (1, _) => return asm.shuffle_two(self, self, [1, 0, 3, 2]),
+            (2, _) => return asm.shuffle_two(self, self, [2, 3, 0, 1]),
+            (_, 8) if !asm.has_masks() => (Code::VEX_Vperm2f128_ymm_ymm_ymmm256_imm8, 1),
+            (_, 8) => (Code::EVEX_Vshuff32x4_ymm_k1z_ymm_ymmm256b32_imm8, 1),
+            (4, _) => (Code::EVEX_Vshuff32x4_zmm_k1z_zmm_zmmm512b32_imm8, selector([1, 0, 3, 2])),
+            _ => (Code::EVEX_Vshuff32x4_zmm_k1z_zmm_zmmm512b32_imm8, selector([2, 3, 0, 1])),
+        };
+        let result = asm.undefined();
+        asm.emit(code, &[asm.raw(&result), asm.raw(self), asm.raw(self), Raw::Byte(control)]);
+        result
+    }
+
+    /// Combines all lanes with `fold`, and leaves the result in every lane.
+    pub fn reduce(self, fold: Fold<'_, 'a>) -> Self {
+        (0..self.asm.lanes().ilog2()).rev().fold(self, |value, level| {
+            let other = value.exchanged(1 << level);
+            fold(value, &other)
+        })
+    }
+}

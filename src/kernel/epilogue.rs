@@ -1,0 +1,85 @@
+//! What happens to a result between its register and memory: scales, bias, post-ops and zero points.
+//!
+//! An epilogue names its operands by number. Where they are in memory is the business of each generator, which hands
+//! [`Epilogue::apply`] a way to load them.
+
+use crate::jit::{Comparison, Vector};
+use crate::memory::{BinaryAlgorithm, Eltwise, EltwiseAlgorithm, Float};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Step {
+    Eltwise(Eltwise),
+    /// `value = algorithm(value, operand)`.
+    Binary(BinaryAlgorithm, usize),
+    /// `value` where `condition` is not zero, `other` elsewhere.
+    Select {
+        other: usize,
+        condition: usize,
+    },
+    /// Multiplies negative values by the operand.
+    Prelu(usize),
+    /// `value += scale * (operand - zero_point)`.
+    Sum {
+        operand: usize,
+        scale: Float,
+        zero_point: i32,
+    },
+}
+
+/// Steps in f32, in order.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Epilogue(pub Vec<Step>);
+
+impl Step {
+    /// Vector instructions, roughly.
+    fn cost(&self) -> usize {
+        use EltwiseAlgorithm::*;
+        match self {
+            Self::Eltwise(function) => match function.algorithm {
+                Abs | Clip | ClipV2 | Linear | Relu | Round | Square => 1,
+                HardSigmoid | HardSwish | Sqrt => 4,
+                _ => 20,
+            },
+            Self::Binary(BinaryAlgorithm::Divide, _) => 6,
+            Self::Binary(..) | Self::Sum { .. } => 1,
+            Self::Select { .. } | Self::Prelu(_) => 3,
+        }
+    }
+
+    fn apply<'a>(&self, value: Vector<'a>, load: &dyn Fn(usize) -> Vector<'a>) -> Vector<'a> {
+        match *self {
+            Self::Eltwise(function) => value.eltwise(&function),
+            Self::Binary(algorithm, operand) => value.binary(algorithm, load(operand)),
+            Self::Select { other, condition } => {
+                let is_false = load(condition).compare(Comparison::Equal, 0.0);
+                value.replace_where(&is_false, load(other))
+            }
+            Self::Prelu(slope) => value.prelu(load(slope)),
+            Self::Sum { operand, scale, zero_point } => {
+                let previous = if zero_point == 0 { load(operand) } else { load(operand) - zero_point as f32 };
+                if scale.0 == 1.0 { value + previous } else { previous.mul_add(scale.0, value) }
+            }
+        }
+    }
+}
+
+impl Epilogue {
+    /// Spare vector registers that are enough for an epilogue that [`Epilogue::is_light`].
+    pub const LIGHT_REGISTERS: usize = 3;
+    /// Spare vector registers that are enough for any epilogue, with any conversion.
+    pub const MOST_REGISTERS: usize = 8;
+
+    pub fn is_light(&self) -> bool {
+        self.0.iter().all(|step| step.cost() < 20)
+    }
+
+    /// Vector instructions for each vector of results, roughly.
+    pub fn cost(&self) -> usize {
+        self.0.iter().map(Step::cost).sum()
+    }
+
+    /// Emits the steps. `load` gives an operand's values for the same lanes as `value`.
+    pub fn apply<'a>(&self, value: Vector<'a>, load: &dyn Fn(usize) -> Vector<'a>) -> Vector<'a> {
+        self.0.iter().fold(value, |value, step| step.apply(value, load))
+    }
+}
