@@ -24,7 +24,7 @@ macro_rules! invalid {
 #[macro_export]
 macro_rules! ensure {
     ($condition:expr, $($reason:tt)+) => {
-        let true = $condition else { return Err($crate::invalid!($($reason)+)) };
+        let true = ($condition) else { return Err($crate::invalid!($($reason)+)) };
     };
 }
 
@@ -32,6 +32,6 @@ macro_rules! ensure {
 #[macro_export]
 macro_rules! ensure_served {
     ($condition:expr, $($reason:tt)+) => {
-        let true = $condition else { return Err($crate::error::Error::Unimplemented(format!($($reason)+))) };
+        let true = ($condition) else { return Err($crate::error::Error::Unimplemented(format!($($reason)+))) };
     };
 }

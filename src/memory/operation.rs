@@ -2,6 +2,7 @@
 
 /// An `f32` compared by its bits, so that it can be part of a cache key.
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(transparent)]
 pub struct Float(pub f32);
 
 impl PartialEq for Float {
