@@ -265,16 +265,17 @@ impl MemoryDesc {
     pub fn format(&self) -> Format {
         self.format
     }
-
-    /// Everything that the other fields do not follow from.
-    fn identity(&self) -> impl Eq + Hash {
-        (self.data_type, self.format, self.offset, self.dims(), self.strides(), self.blocks())
-    }
 }
 
 impl PartialEq for MemoryDesc {
+    /// Every execution compares each of its tensors, so this keeps clear of calls to `memcmp`.
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
+        let header = |desc: &Self| (desc.data_type, desc.rank, desc.offset, desc.format);
+        let axis = |desc: &Self, axis: usize| (desc.dims[axis], desc.strides[axis]);
+        header(self) == header(other)
+            && (0..self.rank()).all(|index| axis(self, index) == axis(other, index))
+            && self.blocks() == other.blocks()
     }
 }
 
@@ -282,7 +283,7 @@ impl Eq for MemoryDesc {}
 
 impl Hash for MemoryDesc {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.identity().hash(state);
+        (self.data_type, self.format, self.offset, self.dims(), self.strides(), self.blocks()).hash(state);
     }
 }
 
