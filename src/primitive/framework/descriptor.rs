@@ -1,0 +1,218 @@
+//! Planned and built primitives, and the cache that they come from.
+
+use super::arguments::Parameter;
+use super::execution::Bound;
+use super::{Description, Execution, Given, NoWork, Operation, Padding, Plan, Planner, Problem, Slot};
+use crate::error::Result;
+use crate::invalid;
+use crate::memory::{Argument, Attributes};
+use crate::runtime::settings::{self, Setting};
+use crate::runtime::verbose::{self, Topic};
+use crate::runtime::{Cache, Target, bytes_cached_by_this_thread, with_scratch};
+use arrayvec::ArrayVec;
+use std::any::Any;
+use std::hash::{Hash, Hasher};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+/// The most primitives kept. Change it with [`set_cache_capacity`].
+pub static CACHE_CAPACITY: Setting = Setting::new(|| {
+    let capacity = settings::read("PRIMITIVE_CACHE_CAPACITY", "a number", settings::number).unwrap_or(1024);
+    CACHE.set_max_entries(capacity);
+    capacity
+});
+
+/// Each primitive counts with its descriptors and the kernels that it was the first to need.
+const CACHE_BYTES: usize = 8 << 20;
+
+static CACHE: Cache<Arc<dyn Key>, Arc<Descriptor>> = Cache::new(0, CACHE_BYTES);
+
+pub fn set_cache_capacity(capacity: usize) {
+    CACHE_CAPACITY.set(capacity);
+    CACHE.set_max_entries(capacity);
+}
+
+/// A problem of any type with its attributes and target.
+trait Key: Send + Sync {
+    fn parts(&self) -> (u64, &dyn Any, &Attributes, Target);
+    fn has_problem(&self, problem: &dyn Any) -> bool;
+}
+
+/// Borrows its parts for a look-up and owns them in the cache.
+struct Request<'a, P: Problem> {
+    hash: u64,
+    problem: std::borrow::Cow<'a, P>,
+    attributes: std::borrow::Cow<'a, Attributes>,
+    target: Target,
+}
+
+impl<P: Problem> Key for Request<'_, P> {
+    fn parts(&self) -> (u64, &dyn Any, &Attributes, Target) {
+        (self.hash, &*self.problem, &self.attributes, self.target)
+    }
+
+    fn has_problem(&self, problem: &dyn Any) -> bool {
+        problem.downcast_ref() == Some(&*self.problem)
+    }
+}
+
+impl PartialEq for dyn Key {
+    fn eq(&self, other: &Self) -> bool {
+        let ((hash, _, attributes, target), other) = (self.parts(), other.parts());
+        (hash, attributes, target) == (other.0, other.2, other.3) && self.has_problem(other.1)
+    }
+}
+
+impl Eq for dyn Key {}
+
+impl Hash for dyn Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(self.parts().0);
+    }
+}
+
+/// A planned primitive. It dereferences to its [`Description`].
+pub struct Descriptor {
+    description: Description,
+    key: Arc<dyn Key>,
+    plan: Box<dyn Plan>,
+    nested: Vec<Arc<Self>>,
+    has_work: bool,
+    built: OnceLock<Built>,
+}
+
+struct Built {
+    operation: Box<dyn Operation>,
+    paddings: Vec<(Slot, Padding)>,
+}
+
+impl std::ops::Deref for Descriptor {
+    type Target = Description;
+
+    fn deref(&self) -> &Description {
+        &self.description
+    }
+}
+
+impl Descriptor {
+    /// Plans a problem, unless the cache has it.
+    pub fn new<P: Problem>(problem: &P, attributes: &Attributes, target: Target) -> Result<Arc<Self>> {
+        use std::borrow::Cow::{Borrowed, Owned};
+        use std::hash::BuildHasher;
+        let hash = rustc_hash::FxBuildHasher.hash_one((problem, attributes, target));
+        let request = Request { hash, problem: Borrowed(problem), attributes: Borrowed(attributes), target };
+        if let Some(descriptor) = Self::cached(&request) {
+            return Ok(descriptor);
+        }
+        let mut planner = Planner::new(target, attributes);
+        let plan = problem.plan(&mut planner)?;
+        let key = Request::<P> { hash, problem: Owned(problem.clone()), attributes: Owned(attributes.clone()), target };
+        Self::remember(Arc::new(key), planner, plan)
+    }
+
+    fn cached(key: &dyn Key) -> Option<Arc<Self>> {
+        // SAFETY: only a lifetime changes, and the cache keeps no reference to what it looks up.
+        let key = unsafe { std::mem::transmute::<&dyn Key, &(dyn Key + 'static)>(key) };
+        (CACHE_CAPACITY.get() != 0).then(|| CACHE.get(key))?
+    }
+
+    fn remember(key: Arc<dyn Key>, planner: Planner, plan: Box<dyn Plan>) -> Result<Arc<Self>> {
+        let (description, nested) = planner.finish()?;
+        let has_work = !description.outputs_are_empty();
+        let (plan, nested) = if has_work { (plan, nested) } else { (Box::new(NoWork) as _, Vec::new()) };
+        let descriptor = Arc::new(Self { description, key, plan, nested, has_work, built: OnceLock::new() });
+        descriptor.charge(0);
+        Ok(descriptor)
+    }
+
+    /// Enters this in the cache with its own bytes and so many more.
+    fn charge(self: &Arc<Self>, more_bytes: usize) {
+        let post_ops = 2 * size_of_val(&self.attributes.post_ops[..]);
+        let own = size_of::<Self>() + size_of_val(&*self.key) + size_of_val(&*self.plan);
+        CACHE.insert(self.key.clone(), self.clone(), own + post_ops + size_of_val(&self.parameters[..]) + more_bytes);
+    }
+
+    fn build(self: &Arc<Self>) -> Result<()> {
+        if self.built.get().is_none() {
+            self.nested.iter().try_for_each(Self::build)?;
+            let before = bytes_cached_by_this_thread();
+            let operation = self.plan.build()?;
+            self.charge(size_of_val(&*operation) + bytes_cached_by_this_thread() - before);
+            let padded = self.parameters.iter().enumerate().filter(|(_, parameter)| parameter.zero_padding);
+            let paddings = padded.map(|(index, parameter)| (Slot::tensor(index), Padding::of(&parameter.desc)));
+            // A racing thread's operation is as good as this one.
+            let _ = self.built.set(Built { operation, paddings: paddings.collect() });
+        }
+        Ok(())
+    }
+
+    /// Binds every parameter before `body` can write anything.
+    #[inline]
+    pub(super) fn with_tensors<'a>(
+        &'a self,
+        bind: impl Fn(&'a Parameter) -> Result<Bound<'a>>,
+        body: impl FnOnce(&[Bound]) -> Result<()>,
+    ) -> Result<()> {
+        let mut tensors = ArrayVec::<_, 32>::new();
+        if !self.has_work {
+            return Ok(());
+        } else if self.parameters.len() > tensors.capacity() {
+            return body(&self.parameters.iter().map(bind).collect::<Result<Vec<_>>>()?);
+        }
+        for parameter in &self.parameters {
+            tensors.push(bind(parameter)?);
+        }
+        body(&tensors)
+    }
+
+    pub(super) fn run(&self, tensors: &[Bound], scratchpad: *mut u8) -> Result<()> {
+        let built = self.built.get().ok_or_else(|| invalid!("the primitive has not been built"))?;
+        let run = Execution::new(tensors, scratchpad);
+        built.operation.execute(&run)?;
+        for (slot, padding) in &built.paddings {
+            // SAFETY: the slot holds an output that was checked against the padding's descriptor.
+            unsafe { padding.zero(run.pointer(*slot)) };
+        }
+        Ok(())
+    }
+}
+
+/// A descriptor whose kernels exist.
+#[derive(Clone)]
+pub struct Primitive(Arc<Descriptor>);
+
+impl Primitive {
+    pub fn new(descriptor: Arc<Descriptor>) -> Result<Self> {
+        let start = verbose::shows(Topic::Creation).then(Instant::now);
+        let step = if descriptor.built.get().is_some() { "create:cache_hit" } else { "create:cache_miss" };
+        descriptor.build()?;
+        descriptor.profile(step, start);
+        Ok(Self(descriptor))
+    }
+
+    pub fn descriptor(&self) -> &Arc<Descriptor> {
+        &self.0
+    }
+
+    /// Checks the tensors that `find` returns for the arguments it needs, then runs.
+    ///
+    /// # Safety
+    /// Each buffer is null or holds what its descriptor says, and nothing else uses the outputs meanwhile.
+    #[inline]
+    pub unsafe fn execute<'a>(&'a self, find: impl Fn(Argument) -> Option<Given<'a>>) -> Result<()> {
+        let (descriptor, start) = (&*self.0, verbose::shows(Topic::Execution).then(Instant::now));
+        descriptor.with_tensors(
+            |parameter| parameter.bind(find(parameter.argument)),
+            |tensors| match descriptor.scratch_bytes {
+                0 => descriptor.run(tensors, std::ptr::null_mut()),
+                bytes if descriptor.scratchpad.is_zero() => with_scratch(bytes, |own| descriptor.run(tensors, own)),
+                bytes => {
+                    let given = find(Argument::SCRATCHPAD).ok_or_else(|| invalid!("the scratchpad is missing"))?;
+                    descriptor.run(tensors, given.bytes(Argument::SCRATCHPAD, bytes)?)
+                }
+            },
+        )?;
+        descriptor.profile("exec", start);
+        Ok(())
+    }
+}
