@@ -1,1 +1,19 @@
 //! The C entry points: they check pointers, convert and forward.
+//!
+//! One contract covers them all: each pointer is null or valid for what its type and the function's comment say,
+//! and an object is not changed or destroyed while another call uses it.
+
+#![allow(non_camel_case_types, non_upper_case_globals, clippy::missing_safety_doc)]
+
+#[macro_use]
+mod macros;
+
+pub mod boundary;
+pub mod engine;
+pub mod memory;
+pub mod types;
+
+pub use boundary::*;
+pub use engine::{Engine, Stream};
+pub use memory::Memory;
+pub use types::*;

@@ -6,6 +6,7 @@ mod data_type;
 mod desc;
 mod layout;
 mod operation;
+mod padding;
 mod tag;
 mod view;
 
