@@ -7,6 +7,7 @@
 mod assembler;
 mod code;
 mod convert;
+mod eltwise;
 mod lanes;
 mod math;
 mod opcode;
