@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrayvec::ArrayVec;
 
 use super::desc::is_permutation;
-use super::{Dims, Format, MAX_BLOCKS, MemoryDesc, RUNTIME};
+use super::{Dims, Format, MAX_BLOCKS, MAX_RANK, MemoryDesc, RUNTIME};
 use crate::error::Result;
 use crate::{ensure, ensure_served};
 
@@ -44,6 +44,22 @@ impl MemoryDesc {
             permuted.strides[to] = self.strides[from];
         }
         permuted.with_blocks_of(self, permutation)
+    }
+
+    /// The same memory with axis `i` taken from axis `sources[i]`, or new and of one element. An axis that is left
+    /// out must have one element and no block.
+    pub fn select_axes(&self, sources: &[Option<usize>]) -> Result<Self> {
+        let dims: Dims = sources.iter().map(|source| source.map_or(1, |axis| self.dims[axis])).collect();
+        let mut selected = Self::shaped(&dims, self.data_type(), self.format)?;
+        let mut renamed = [0; MAX_RANK];
+        selected.offset = self.offset;
+        for (to, &source) in sources.iter().enumerate() {
+            if let Some(from) = source {
+                (selected.padded_dims[to], selected.strides[to]) = (self.padded_dims[from], self.strides[from]);
+                renamed[from] = to;
+            }
+        }
+        selected.with_blocks_of(self, &renamed)
     }
 
     /// The same memory and row-major sequence of elements in another shape.

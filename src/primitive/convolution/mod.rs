@@ -1,0 +1,230 @@
+//! Convolution and deconvolution in every direction.
+//!
+//! This module validates a problem and restates it as one of two jobs, which the methods below it plan: a
+//! [`Correlation`] that makes an image, or a [`WeightGradient`].
+
+mod dense;
+mod job;
+
+pub use job::{Correlation, Pass, Shape, WeightGradient, WeightsLayout, weights_axis};
+
+use super::fusion::{Fusion, Tensor};
+use super::geometry::{self, Window, as_volume};
+use super::{Kind, NoWork, Plan, Planner};
+use crate::error::Result;
+use crate::memory::{Argument, BinaryAlgorithm, DataType, Dims, MemoryDesc, Propagation};
+use crate::runtime::Isa;
+use crate::{ensure, ensure_served};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Algorithm {
+    #[default]
+    Direct,
+    Winograd,
+    Auto,
+}
+
+/// Each tensor stands for its gradient in the directions that read or write that instead.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Problem {
+    pub propagation: Propagation,
+    /// A deconvolution: the window slides over the destination rather than the source.
+    pub transposed: bool,
+    pub algorithm: Algorithm,
+    pub source: MemoryDesc,
+    pub weights: MemoryDesc,
+    pub bias: MemoryDesc,
+    pub destination: MemoryDesc,
+    pub window: Window,
+}
+
+/// What `any` means for an image: the layout of the convolution's other image, or else channels last.
+pub fn preferred_layout(image: &MemoryDesc, other: &MemoryDesc) -> Result<MemoryDesc> {
+    match (image.is_any(), other.is_strided() && other.dims()[1] > 4) {
+        (false, _) => Ok(image.clone()),
+        (true, true) => image.like(other),
+        (true, false) => MemoryDesc::channels_last(image.dims(), image.data_type()),
+    }
+}
+
+impl super::Problem for Problem {
+    fn plan(&self, planner: &mut Planner) -> Result<Box<dyn Plan>> {
+        let shape = self.shape()?;
+        self.describe(planner, shape);
+        let source = preferred_layout(&self.source, &self.destination)?;
+        let destination = preferred_layout(&self.destination, &self.source)?;
+        let bias = if self.bias.is_any() { self.bias.like(&MemoryDesc::ZERO)? } else { self.bias.clone() };
+        match self.propagation {
+            Propagation::BackwardWeights => self.plan_gradient(planner, shape, [source, destination, bias]),
+            _ => self.plan_correlation(planner, shape, [source, destination, bias]),
+        }
+    }
+}
+
+impl Problem {
+    fn is_grouped(&self) -> bool {
+        self.weights.rank() > self.source.rank()
+    }
+
+    fn shape(&self) -> Result<Shape> {
+        let (source, destination, rank) = (self.source.dims(), self.destination.dims(), self.source.rank());
+        ensure!((3..=5).contains(&rank) && destination.len() == rank, "source and destination need 3 to 5 axes alike");
+        ensure!([rank, rank + 1].contains(&self.weights.rank()), "the weights' rank does not suit the source's");
+        for desc in [&self.source, &self.weights, &self.bias, &self.destination] {
+            ensure_served!(!desc.has_runtime_values(), "convolution takes no run-time dimensions");
+            ensure_served!(desc.is_zero() || desc.is_any() || desc.is_strided(), "convolution takes no sparse tensor");
+            ensure_served!(desc.is_zero() || (8..=32).contains(&desc.data_type().bits()), "convolution of {desc:?}");
+        }
+        let (groups, weights) = self.weights.dims().split_at(self.is_grouped().into());
+        let groups = groups.first().copied().unwrap_or(1);
+        let channels_agree = [source[1], destination[1]] == [groups * weights[1], groups * weights[0]];
+        ensure!(channels_agree, "weights of {:?} do not join {source:?} to {destination:?}", self.weights.dims());
+        ensure!(source[0] == destination[0], "source and destination have different batches");
+        ensure!(self.bias.is_zero() || self.bias.dims() == [destination[1]], "the bias needs a value for each channel");
+        let (mut images, mut channels) = ([source, destination], [weights[1], weights[0]]);
+        if self.transposed {
+            images.reverse();
+            channels.reverse();
+        }
+        let axes = self.window.axes(&images[0][2..], &images[1][2..], &weights[2..])?;
+        Ok(Shape { batch: source[0], groups, in_channels: channels[0], out_channels: channels[1], axes })
+    }
+
+    fn describe(&self, planner: &mut Planner, shape: Shape) {
+        planner.kind(if self.transposed { Kind::Deconvolution } else { Kind::Convolution }, self.propagation);
+        planner.algorithm(match (self.transposed, self.algorithm) {
+            (false, Algorithm::Winograd) => "convolution_winograd",
+            (false, _) => "convolution_direct",
+            (true, Algorithm::Winograd) => "deconvolution_winograd",
+            (true, _) => "deconvolution_direct",
+        });
+        self.window.describe(planner);
+        let (inputs, outputs, rank) = (self.source.dims()[1], self.destination.dims()[1], self.source.rank() - 2);
+        let (transposed, mut axes) = (self.transposed, shape.axes);
+        axes.iter_mut().filter(|_| transposed).for_each(|axis| (axis.input, axis.output) = (axis.output, axis.input));
+        let groups = if self.is_grouped() { format!("g{}", shape.groups) } else { String::new() };
+        let batch = shape.batch;
+        planner.problem_text(move || {
+            format!("{groups}mb{batch}_ic{inputs}oc{outputs}{}", geometry::axes_text(&axes, rank))
+        });
+    }
+
+    /// The caller's weights, with `any` resolved to `layout`, and a view of them with the axes of [`weights_axis`].
+    /// `swapped` says that the caller's input channels are the view's output channels.
+    fn resolve_weights(&self, swapped: bool, layout: WeightsLayout) -> Result<[MemoryDesc; 2]> {
+        let first = usize::from(self.is_grouped());
+        let [depth, height, width] = geometry::spatial_sources(self.weights.rank(), first + 2);
+        let channels = if swapped { [first + 1, first] } else { [first, first + 1] }.map(Some);
+        let sources = [self.is_grouped().then_some(0), channels[0], channels[1], depth, height, width];
+        let weights = if self.weights.is_any() {
+            let order: Dims = layout.order.iter().filter_map(|&axis| sources[axis]).collect();
+            let blocks: Vec<_> =
+                layout.blocks.iter().filter_map(|&(axis, size)| Some((sources[axis]?, size))).collect();
+            MemoryDesc::with_order(self.weights.dims(), self.weights.data_type(), &order, &blocks)?
+        } else {
+            self.weights.clone()
+        };
+        Ok([weights.select_axes(&sources)?, weights])
+    }
+
+    fn plan_correlation(&self, planner: &mut Planner, shape: Shape, tensors: [MemoryDesc; 3]) -> Result<Box<dyn Plan>> {
+        let [source, destination, bias] = tensors;
+        let forward = self.propagation.is_forward();
+        let pass = if forward != self.transposed { Pass::Gather } else { Pass::Scatter };
+        let [(input_argument, input), (output_argument, output)] = match forward {
+            true => [(Argument::SOURCE, source), (Argument::DESTINATION, destination)],
+            false => [(Argument::DIFF_DESTINATION, destination), (Argument::DIFF_SOURCE, source)],
+        };
+        let types = [input.data_type(), self.weights.data_type()];
+        let is_int8 = matches!(types, [DataType::U8 | DataType::S8, DataType::S8]);
+        ensure_served!(is_int8 || !types.iter().any(|data_type| data_type.is_integer()), "convolution of {types:?}");
+
+        let mut job = Correlation { shape, pass, algorithm: self.algorithm, ..Correlation::default() };
+        job.input = Tensor { slot: planner.input(input_argument, &input), desc: as_volume(&input)? };
+        if let (true, Some(zero_points)) = (forward && is_int8, planner.attributes.zero_points(Argument::SOURCE)) {
+            ensure_served!(zero_points.mask & !2 == 0, "the source's zero points may vary by channel only");
+            let dims = super::fusion::masked_dims(job.input.desc.dims(), zero_points.mask);
+            let slot = planner.zero_points(Argument::SOURCE, input.dims())?;
+            job.zero_points = Some(Tensor { slot, desc: MemoryDesc::plain(&dims, zero_points.data_type)? });
+        }
+        job.weights.desc = self.weights.clone();
+        let [view, weights] = self.resolve_weights(!forward, job.weights_layout(planner.target.isa))?;
+        job.weights = Tensor { slot: planner.input(Argument::WEIGHTS, &weights), desc: view };
+        let bias = Tensor { slot: planner.input(Argument::BIAS, &bias), desc: bias };
+        let output = Tensor { slot: planner.output(output_argument, &output), desc: output };
+        if forward {
+            job.fusion = self.fusion(planner, &bias, &output)?;
+        }
+        for operand in &mut job.fusion.operands {
+            operand.desc = as_volume(&operand.desc)?;
+        }
+        job.output = Tensor { desc: as_volume(&output.desc)?, ..output };
+        if planner.outputs_are_empty() { Ok(Box::new(NoWork)) } else { job.plan(planner) }
+    }
+
+    fn fusion(&self, planner: &mut Planner, bias: &Tensor, output: &Tensor) -> Result<Fusion> {
+        const CHANNELS: u32 = 2;
+        let attributes = planner.attributes;
+        let mut fusion = Fusion::new(output.desc.dims());
+        ensure_served!(
+            attributes.scales(Argument::SOURCE).is_none_or(|scales| scales.mask == 0),
+            "several source scales"
+        );
+        fusion.scale(planner, Argument::SOURCE)?;
+        if let Some(scales) = attributes.scales(Argument::WEIGHTS) {
+            // Callers with groups spell "by output channel" as 1 as well as 3.
+            ensure_served!(
+                scales.mask < 2 << u32::from(self.is_grouped()),
+                "weight scales vary by output channel only"
+            );
+            let slot = planner.scales(Argument::WEIGHTS, &[output.desc.dims()[1], 1])?;
+            fusion.combine_array(BinaryAlgorithm::Multiply, slot, scales.data_type, CHANNELS * (scales.mask & 1))?;
+        }
+        if bias.slot.is_present() {
+            let sources: Vec<_> = (0..output.desc.rank()).map(|axis| (axis == 1).then_some(0)).collect();
+            fusion.combine(BinaryAlgorithm::Add, bias.slot, bias.desc.select_axes(&sources)?)?;
+        }
+        fusion.post_ops(planner, output)?;
+        fusion.quantize(planner)?;
+        Ok(fusion)
+    }
+
+    fn plan_gradient(&self, planner: &mut Planner, shape: Shape, tensors: [MemoryDesc; 3]) -> Result<Box<dyn Plan>> {
+        let [source, destination, bias] = tensors;
+        let types = [&source, &destination, &self.weights].map(MemoryDesc::data_type);
+        ensure_served!(!types.iter().any(|data_type| data_type.is_integer()), "a weight gradient of {types:?}");
+        let mut image = |argument, desc| Ok(Tensor { slot: planner.input(argument, desc), desc: as_volume(desc)? });
+        let images: [Result<_>; 2] =
+            [image(Argument::SOURCE, &source), image(Argument::DIFF_DESTINATION, &destination)];
+        let [source, destination] = images;
+        let (input, output) = if self.transposed { (destination?, source?) } else { (source?, destination?) };
+        let mut job = WeightGradient { shape, algorithm: self.algorithm, input, output, ..WeightGradient::default() };
+        let [view, weights] = self.resolve_weights(self.transposed, job.weights_layout(planner.target.isa))?;
+        job.weights = Tensor { slot: planner.output(Argument::DIFF_WEIGHTS, &weights), desc: view };
+        job.bias = Tensor { slot: planner.output(Argument::DIFF_BIAS, &bias), desc: bias };
+        job.bias_sums_input = self.transposed;
+        if planner.outputs_are_empty() { Ok(Box::new(NoWork)) } else { job.plan(planner) }
+    }
+}
+
+// Each job goes to the first method that serves it. The layout of `any` weights may depend on the ISA, the types and
+// the weights' own shape, but not on the batch or the image, so that weights packed once suit every size.
+impl Correlation {
+    fn weights_layout(&self, isa: Isa) -> WeightsLayout {
+        dense::weights_layout(self, isa)
+    }
+
+    fn plan(self, planner: &mut Planner) -> Result<Box<dyn Plan>> {
+        dense::plan(self, planner)
+    }
+}
+
+impl WeightGradient {
+    fn weights_layout(&self, isa: Isa) -> WeightsLayout {
+        dense::gradient_layout(self, isa)
+    }
+
+    fn plan(self, planner: &mut Planner) -> Result<Box<dyn Plan>> {
+        dense::plan_gradient(self, planner)
+    }
+}

@@ -1,0 +1,157 @@
+//! Turns bias, scales, zero points and post-ops into an epilogue and the tensors that it reads.
+
+use super::{Feature, Planner, Slot};
+use crate::error::Result;
+use crate::kernel::epilogue::{Epilogue, Step};
+use crate::memory::{Argument, BinaryAlgorithm, DataType, Dims, MemoryDesc, PostOp, Quantization, RUNTIME};
+use crate::{ensure, ensure_served};
+use std::ops::Range;
+
+/// Where a tensor is found at execution, and how to walk it.
+#[derive(Clone, Debug, Default)]
+pub struct Tensor {
+    pub slot: Slot,
+    pub desc: MemoryDesc,
+}
+
+/// An epilogue under construction. Each operand has the result's rank, and one element where it is broadcast.
+#[derive(Clone, Debug, Default)]
+pub struct Fusion {
+    pub epilogue: Epilogue,
+    pub operands: Vec<Tensor>,
+    dims: Dims,
+}
+
+/// `dims` along the axes in `mask`, and 1 elsewhere.
+pub fn masked_dims(dims: &[usize], mask: u32) -> Dims {
+    dims.iter().enumerate().map(|(axis, &extent)| if mask >> axis & 1 == 1 { extent } else { 1 }).collect()
+}
+
+impl Fusion {
+    /// An empty epilogue for a result of these dimensions.
+    pub fn new(dims: &[usize]) -> Self {
+        Self { dims: dims.iter().copied().collect(), ..Self::default() }
+    }
+
+    /// Adds an operand and returns its number.
+    pub fn operand(&mut self, slot: Slot, desc: MemoryDesc) -> Result<usize> {
+        let fits = |(&own, &full): (&usize, &usize)| own == 1 || own == full || own == RUNTIME || full == RUNTIME;
+        let broadcasts = desc.rank() == self.dims.len() && desc.dims().iter().zip(&self.dims).all(fits);
+        ensure!(broadcasts, "an operand of {:?} does not broadcast to {:?}", desc.dims(), self.dims);
+        ensure_served!(desc.data_type().bits() <= 32, "an operand of type {:?}", desc.data_type());
+        self.operands.push(Tensor { slot, desc });
+        Ok(self.operands.len() - 1)
+    }
+
+    /// Adds `result = algorithm(result, tensor)`, unless the tensor is absent.
+    pub fn combine(&mut self, algorithm: BinaryAlgorithm, slot: Slot, desc: MemoryDesc) -> Result<()> {
+        if slot.is_present() {
+            let operand = self.operand(slot, desc)?;
+            self.epilogue.0.push(Step::Binary(algorithm, operand));
+        }
+        Ok(())
+    }
+
+    /// As [`Self::combine`], with a row-major array that varies along the result's axes in `mask`.
+    pub fn combine_array(
+        &mut self,
+        algorithm: BinaryAlgorithm,
+        slot: Slot,
+        data_type: DataType,
+        mask: u32,
+    ) -> Result<()> {
+        self.combine(algorithm, slot, MemoryDesc::plain(&masked_dims(&self.dims, mask), data_type)?)
+    }
+
+    fn combine_quantization(
+        &mut self,
+        algorithm: BinaryAlgorithm,
+        slot: Slot,
+        shape: Option<&Quantization>,
+    ) -> Result<()> {
+        let Some(shape) = shape else { return Ok(()) };
+        ensure_served!(shape.groups.iter().all(|&group| group == 1), "scales or zero points in groups");
+        self.combine_array(algorithm, slot, shape.data_type, shape.mask)
+    }
+
+    /// Multiplies by the scales of `of`, if it has any; their mask counts the result's axes.
+    pub fn scale(&mut self, planner: &mut Planner, of: Argument) -> Result<()> {
+        let slot = planner.scales(of, &self.dims)?;
+        self.combine_quantization(BinaryAlgorithm::Multiply, slot, planner.attributes.scales(of))
+    }
+
+    /// Divides by the destination's scales and adds its zero points, as the last steps.
+    pub fn quantize(&mut self, planner: &mut Planner) -> Result<()> {
+        let (of, attributes) = (Argument::DESTINATION, planner.attributes);
+        let (scales, zero_points) = (planner.scales(of, &self.dims)?, planner.zero_points(of, &self.dims)?);
+        self.combine_quantization(BinaryAlgorithm::Divide, scales, attributes.scales(of))?;
+        self.combine_quantization(BinaryAlgorithm::Add, zero_points, attributes.zero_points(of))
+    }
+
+    /// Accepts and adds all post-ops. `destination` is what a sum reads.
+    pub fn post_ops(&mut self, planner: &mut Planner, destination: &Tensor) -> Result<()> {
+        self.some_post_ops(planner, destination, 0..planner.attributes.post_ops.len())
+    }
+
+    /// As [`Self::post_ops`], for those at `indices` in the chain.
+    pub fn some_post_ops(&mut self, planner: &mut Planner, destination: &Tensor, indices: Range<usize>) -> Result<()> {
+        planner.accept(Feature::POST_OPS);
+        for index in indices {
+            let mut post_op = planner.attributes.post_ops[index].clone();
+            let step = self.step(planner, destination, index, &mut post_op)?;
+            self.epilogue.0.push(step);
+            planner.reported_attributes().post_ops[index] = post_op;
+        }
+        Ok(())
+    }
+
+    /// Declares a post-op's tensors, and resolves `any` in them.
+    fn step(
+        &mut self,
+        planner: &mut Planner,
+        destination: &Tensor,
+        index: usize,
+        post_op: &mut PostOp,
+    ) -> Result<Step> {
+        let mut input = |fusion: &mut Self, of: Argument, desc: &mut MemoryDesc| {
+            if desc.is_any() {
+                let is_whole = desc.dims() == destination.desc.dims();
+                *desc = desc.like(if is_whole { &destination.desc } else { &MemoryDesc::ZERO })?;
+            }
+            fusion.operand(planner.input(Argument::post_op(index, of), desc), desc.clone())
+        };
+        Ok(match post_op {
+            PostOp::Eltwise(function) => Step::Eltwise(*function),
+            PostOp::Binary { operand, condition: Some(condition), algorithm: BinaryAlgorithm::Select } => {
+                Step::Select {
+                    other: input(self, Argument::SOURCE_1, operand)?,
+                    condition: input(self, Argument::SOURCE_2, condition)?,
+                }
+            }
+            PostOp::Binary { algorithm, operand, .. } => {
+                Step::Binary(*algorithm, input(self, Argument::SOURCE_1, operand)?)
+            }
+            &mut PostOp::Sum { scale, zero_point, data_type } => {
+                let stored = destination.desc.data_type();
+                let data_type = if data_type == DataType::Undefined { stored } else { data_type };
+                ensure_served!(data_type.bits() == stored.bits(), "a sum cannot read {stored:?} as {data_type:?}");
+                Step::Sum {
+                    operand: self.operand(destination.slot, destination.desc.with_type(data_type))?,
+                    scale,
+                    zero_point,
+                }
+            }
+            &mut PostOp::Prelu { mask } => {
+                let (argument, shape) =
+                    (Argument::post_op(index, Argument::WEIGHTS), Quantization::new(mask, DataType::F32));
+                let slot = planner.quantization(Feature::PreluPostOp, argument, Some(&shape), &self.dims)?;
+                Step::Prelu(
+                    self.operand(slot, MemoryDesc::channels_last(&masked_dims(&self.dims, mask), DataType::F32)?)?,
+                )
+            }
+            PostOp::Depthwise { .. } => {
+                return Err(crate::error::Error::Unimplemented("a depthwise post-op here".into()));
+            }
+        })
+    }
+}
