@@ -342,6 +342,11 @@ impl<'a> Vector<'a> {
         self.update(opcode::ADD, value);
     }
 
+    /// `self += value`, as 32-bit integers.
+    pub fn accumulate_integers(&self, value: impl Operand) {
+        self.update(opcode::INTEGER_ADD, value);
+    }
+
     /// `self += left * right`, fused from AVX2 on; SSE takes a spare register.
     pub fn add_product(&self, left: &Vector, right: impl Operand) {
         if self.asm.isa() == Isa::Sse41 {

@@ -1,3 +1,4 @@
 //! Kernel generators, each written once for every vector width and data type.
 
 pub mod epilogue;
+pub mod gemm;

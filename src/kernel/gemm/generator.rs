@@ -1,0 +1,309 @@
+//! The code of a GEMM kernel.
+
+use std::mem::offset_of;
+
+use super::tiles::record;
+use super::{Call, Gemm, Product, Stream, Tap};
+use crate::jit::{Address, Asm, Generator, Relation, Scalar, Vector};
+use crate::kernel::epilogue::Epilogue;
+use crate::memory::DataType;
+
+const WORD: usize = size_of::<usize>();
+const LINE: usize = 64;
+
+/// Where a field of [`Call`] is.
+macro_rules! argument {
+    ($asm:expr, $field:ident) => {
+        $asm.argument(offset_of!(Call, $field) / WORD)
+    };
+}
+
+impl Generator for Gemm {
+    fn emit(&self, asm: &Asm) {
+        asm.narrowed(self.columns, || Emitter::new(self, asm).records());
+    }
+}
+
+/// A kernel being written, and the words on its stack that follow the current tile.
+struct Emitter<'a> {
+    gemm: &'a Gemm,
+    asm: &'a Asm,
+    vectors: usize,
+    record: Address,
+    left: Address,
+    streams: Vec<Address>,
+    partials: Address,
+    ahead: Option<Scalar<'a>>,
+}
+
+impl<'a> Emitter<'a> {
+    fn new(gemm: &'a Gemm, asm: &'a Asm) -> Self {
+        let stream = |(index, stream): (usize, &Stream)| match stream.row_map {
+            Some(_) => asm.stack(WORD),
+            None => argument!(asm, streams) + index * WORD,
+        };
+        Self {
+            gemm,
+            asm,
+            vectors: gemm.columns.div_ceil(asm.lanes()),
+            record: asm.variable(argument!(asm, tiles)),
+            left: asm.stack(WORD),
+            streams: gemm.streams.iter().enumerate().map(stream).collect(),
+            partials: asm.variable(argument!(asm, partials)),
+            ahead: (gemm.lines_ahead > 0).then(|| asm.scalar(argument!(asm, ahead))),
+        }
+    }
+
+    /// The streams whose rows differ, with their numbers and row maps.
+    fn mapped_streams(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.gemm.streams.iter().enumerate().filter_map(|(index, stream)| Some((index, stream.row_map?)))
+    }
+
+    fn records(&self) {
+        let (asm, rows) = (self.asm, self.gemm.rows);
+        let next_record = asm.label();
+        asm.bind(next_record);
+        let repeats = asm.variable(asm.scalar(self.record).at(record::REPEATS * WORD));
+        asm.set(self.left, argument!(asm, left));
+        for (index, _) in self.mapped_streams() {
+            asm.set(self.streams[index], argument!(asm, streams) + index * WORD);
+        }
+        asm.count_down(repeats, || {
+            self.tile();
+            let record = asm.scalar(self.record);
+            asm.advance(self.left, record.at(record::step(rows, 0) * WORD));
+            for (index, map) in self.mapped_streams() {
+                let step = asm.scalar(record.at(record::step(rows, map) * WORD));
+                step.multiply(self.gemm.streams[index].data_type.size());
+                asm.advance(self.streams[index], &step);
+            }
+        });
+        let maps = self.mapped_streams().map(|(_, map)| map + 1).max().unwrap_or(1);
+        asm.advance(self.record, record::step(rows, maps) * WORD);
+        asm.jump_if(self.record, Relation::NotEqual, argument!(asm, tiles_end), next_record);
+    }
+
+    /// Registers with the current tile's offsets in one of the table's maps.
+    fn row_offsets(&self, record: &Scalar, map: usize) -> Vec<Scalar<'a>> {
+        let rows = self.gemm.rows;
+        (0..rows).map(|row| self.asm.scalar(record.at(record::row(rows, map, row) * WORD))).collect()
+    }
+
+    fn tile(&self) {
+        let (asm, gemm) = (self.asm, self.gemm);
+        let vector_bytes = asm.lanes() * 4;
+        let sums: Vec<Vector> = (0..gemm.rows * self.vectors).map(|_| asm.zero()).collect();
+        let in_partials = |act: &dyn Fn(&Vector, Address), partials: &Scalar| {
+            sums.iter().enumerate().for_each(|(index, sum)| act(sum, partials.at(index * vector_bytes)));
+        };
+        if gemm.has_partials {
+            let (sets, partials) = (asm.scalar(argument!(asm, resume)), asm.scalar(self.partials));
+            asm.consume(&sets, 1, || {
+                in_partials(&|sum, address| self.accumulate(sum, address), &partials);
+                asm.advance(&partials, argument!(asm, partials_stride));
+            });
+        }
+        if gemm.fetches_output {
+            asm.when(argument!(asm, suspend), Relation::Equal, 0, || self.fetch_output());
+        }
+        self.depth(&sums);
+        let end = asm.label();
+        if gemm.has_partials {
+            let partials = asm.scalar(self.partials);
+            asm.advance(self.partials, sums.len() * vector_bytes);
+            asm.when(argument!(asm, suspend), Relation::NotEqual, 0, || {
+                in_partials(&|sum, address| sum.save(address), &partials);
+                asm.jump(end);
+            });
+        }
+        self.finish(sums);
+        asm.bind(end);
+    }
+
+    fn sums_are_integers(&self) -> bool {
+        matches!(self.gemm.product, Product::WordPairs | Product::ByteQuads)
+    }
+
+    fn accumulate(&self, sum: &Vector, address: Address) {
+        if self.sums_are_integers() { sum.accumulate_integers(address) } else { sum.accumulate(address) }
+    }
+
+    fn fetch_output(&self) {
+        let (asm, output) = (self.asm, &self.gemm.streams[0]);
+        let size = output.data_type.size();
+        let mut lines: Vec<usize> = output.columns.iter().map(|column| column * size).collect();
+        lines.dedup_by(|next, kept| next.abs_diff(*kept) < LINE);
+        let base = asm.scalar(self.streams[0]);
+        for row in self.row_offsets(&asm.scalar(self.record), 1) {
+            lines.iter().take(self.vectors).for_each(|&line| asm.prefetch(base.indexed(&row, size) + line));
+        }
+    }
+
+    fn depth(&self, sums: &[Vector<'a>]) {
+        let (asm, gemm) = (self.asm, self.gemm);
+        let record = asm.scalar(self.record);
+        let rows = self.row_offsets(&record, 0);
+        let block = |left: &Scalar, right: &Scalar| {
+            (0..gemm.block).for_each(|step| self.step(sums, &rows, left, right, step));
+            self.fetch_ahead();
+        };
+        let tail = |left: &Scalar, right: &Scalar, steps: &Scalar| {
+            asm.count_down(steps, || {
+                self.step(sums, &rows, left, right, 0);
+                asm.advance(left, gemm.left.step);
+                asm.advance(right, gemm.right.step);
+            });
+        };
+        if !gemm.has_taps {
+            drop(record);
+            let [left, right, depth] =
+                [self.left, argument!(asm, right), argument!(asm, depth)].map(|at| asm.scalar(at));
+            asm.consume(&depth, gemm.block, || {
+                block(&left, &right);
+                asm.advance(&left, gemm.left.block);
+                asm.advance(&right, gemm.right.block);
+            });
+            if gemm.has_tail {
+                asm.when(&depth, Relation::Greater, 0, || tail(&left, &right, &depth));
+            }
+            return;
+        }
+
+        let [first_tap, last_tap] = [record::TAPS_START, record::TAPS_END].map(|word| {
+            let tap = asm.scalar(record.at(word * WORD));
+            asm.advance(&tap, argument!(asm, taps));
+            asm.variable(&tap)
+        });
+        drop(record);
+        let [left, right, depth] = [self.left, argument!(asm, right), argument!(asm, depth)].map(|at| asm.variable(at));
+        let each_tap = |body: &dyn Fn(&Scalar, &Scalar)| {
+            let (tap, next_tap) = (asm.scalar(first_tap), asm.label());
+            asm.bind(next_tap);
+            let [left, right] =
+                [(left, offset_of!(Tap, left)), (right, offset_of!(Tap, right))].map(|(base, field)| {
+                    let pointer = asm.scalar(base);
+                    asm.advance(&pointer, tap.at(field));
+                    pointer
+                });
+            asm.advance(&tap, size_of::<Tap>());
+            body(&left, &right);
+            asm.jump_if(&tap, Relation::NotEqual, last_tap, next_tap);
+        };
+        asm.when(first_tap, Relation::NotEqual, last_tap, || {
+            asm.consume(depth, gemm.block, || {
+                each_tap(&block);
+                asm.advance(left, gemm.left.block);
+                asm.advance(right, gemm.right.block);
+            });
+            if gemm.has_tail {
+                asm.when(depth, Relation::Greater, 0, || {
+                    each_tap(&|left, right| tail(left, right, &asm.scalar(depth)))
+                });
+            }
+        });
+    }
+
+    fn fetch_ahead(&self) {
+        let Some(ahead) = &self.ahead else { return };
+        let mut starts = self.gemm.right_vectors.clone();
+        // Vectors that lie side by side are one stream.
+        starts.dedup_by(|next, kept| next.abs_diff(*kept) < self.gemm.right.step);
+        for start in starts {
+            (0..self.gemm.lines_ahead).for_each(|line| self.asm.prefetch_far(ahead.at(start + line * LINE)));
+        }
+        self.asm.advance(ahead, argument!(self.asm, ahead_step));
+    }
+
+    /// The columns in one of the tile's vectors.
+    fn columns(&self, vector: usize) -> std::ops::Range<usize> {
+        vector * self.asm.lanes()..self.gemm.columns.min((vector + 1) * self.asm.lanes())
+    }
+
+    fn step(&self, sums: &[Vector<'a>], rows: &[Scalar], left: &Scalar, right: &Scalar, step: usize) {
+        let (asm, gemm) = (self.asm, self.gemm);
+        let broadcast = |row: usize| asm.broadcast_bytes(left.indexed(&rows[row], 1) + step * gemm.left.step, 4);
+        let load = |vector: usize| {
+            let address = right.at(step * gemm.right.step + gemm.right_vectors[vector]);
+            let lanes = if gemm.right_is_padded { asm.lanes() } else { self.columns(vector).len() };
+            match (gemm.product, gemm.right_type) {
+                (Product::Float, data_type) => asm.load(data_type, address, lanes),
+                (Product::WordPairs, DataType::S8) => asm.load_byte_pairs(address, lanes),
+                _ => asm.load_bytes(address, lanes * 4),
+            }
+        };
+        let multiply = |row: usize, vector: usize, left: &Vector, right: &Vector| {
+            let sum = &sums[row * self.vectors + vector];
+            match gemm.product {
+                Product::Float => sum.add_product(left, right),
+                Product::Bf16Pairs => sum.add_bf16_products(left, right),
+                Product::WordPairs => sum.add_pair_products(left, right),
+                Product::ByteQuads => sum.add_quad_products(left, right),
+            }
+        };
+        // The shorter side of the tile stays in registers while the other passes through one.
+        if gemm.rows >= self.vectors {
+            let rights: Vec<Vector> = (0..self.vectors).map(load).collect();
+            for row in 0..gemm.rows {
+                let left = broadcast(row);
+                rights.iter().enumerate().for_each(|(vector, right)| multiply(row, vector, &left, right));
+            }
+        } else {
+            let lefts: Vec<Vector> = (0..gemm.rows).map(broadcast).collect();
+            for vector in 0..self.vectors {
+                let right = load(vector);
+                lefts.iter().enumerate().for_each(|(row, left)| multiply(row, vector, left, &right));
+            }
+        }
+    }
+
+    /// Applies the epilogue and writes the output.
+    fn finish(&self, sums: Vec<Vector<'a>>) {
+        /// General registers left over for operands that have none of their own, and for far addresses.
+        const SPARE_SCALARS: usize = 3;
+        let (asm, gemm) = (self.asm, self.gemm);
+        let record = asm.scalar(self.record);
+        let output_rows = self.row_offsets(&record, 1);
+        let hold = |&pointer: &Address| (asm.free_scalars() > SPARE_SCALARS).then(|| asm.scalar(pointer));
+        let held: Vec<Option<Scalar>> = self.streams.iter().map(hold).collect();
+        // The addresses of a vector's lanes in a stream, and the registers that they need to stay alive.
+        let lanes = |index: usize, tile_vector: usize| {
+            let (stream, row) = (&gemm.streams[index], tile_vector / self.vectors);
+            let size = stream.data_type.size();
+            let own_base = held[index].is_none().then(|| asm.scalar(self.streams[index]));
+            let other_map = stream.row_map.filter(|&map| map != 1);
+            let own_row = other_map.map(|map| asm.scalar(record.at(record::row(gemm.rows, map, row) * WORD)));
+            let base = held[index].as_ref().or(own_base.as_ref()).expect("one of the two was loaded");
+            let start = match stream.row_map {
+                Some(_) => base.indexed(own_row.as_ref().unwrap_or(&output_rows[row]), size),
+                None => base.at(0),
+            };
+            let columns = &stream.columns[self.columns(tile_vector % self.vectors)];
+            (columns.iter().map(|column| start + column * size).collect::<Vec<_>>(), [own_base, own_row])
+        };
+
+        let is_light = gemm.epilogue.is_light() && !gemm.streams.iter().any(|stream| asm.is_costly(stream.data_type));
+        let spare = if is_light { Epilogue::LIGHT_REGISTERS } else { 2 * Epilogue::MOST_REGISTERS };
+        let kept = sums.len().saturating_sub(spare.saturating_sub(asm.free_vectors()));
+        let set_aside = |(index, sum): (usize, Vector<'a>)| {
+            if index < kept {
+                return Ok(sum);
+            }
+            let slot = asm.stack(asm.lanes() * 4);
+            sum.save(slot);
+            Err(slot)
+        };
+        let sums: Vec<Result<Vector, Address>> = sums.into_iter().enumerate().map(set_aside).collect();
+        let output_type = gemm.streams[0].data_type;
+        asm.interleave(sums.into_iter().enumerate(), |(index, sum)| {
+            let mut value = sum.unwrap_or_else(|slot| asm.vector(slot));
+            if self.sums_are_integers() {
+                if gemm.epilogue.0.is_empty() && output_type == DataType::S32 {
+                    return value.scatter_integers(output_type, &lanes(0, index).0);
+                }
+                value = value.into_float();
+            }
+            let load = |operand: usize| asm.gather(gemm.streams[1 + operand].data_type, &lanes(1 + operand, index).0);
+            gemm.epilogue.apply(value, &load).scatter(output_type, &lanes(0, index).0);
+        });
+    }
+}

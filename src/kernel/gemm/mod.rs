@@ -1,0 +1,174 @@
+//! The batch-reduce GEMM: `output[row, column] = epilogue(sum over taps and depth of left[row] * right[column])`.
+//!
+//! A tile of rows by columns stays in registers. Each step of the depth broadcasts 32 bits of `left` for every row and
+//! loads 32 bits of `right` for every column. Rows may be anywhere in memory, since a [`Tiles`] table lists them, so
+//! a row can be a pixel, an output channel or a row of a matrix. Taps are pairs of offsets into the two inputs.
+
+mod generator;
+mod tiles;
+
+pub use tiles::{Offsets, RowRun, Tap, Tiles};
+
+use super::epilogue::Epilogue;
+use crate::jit::Kernel;
+use crate::memory::{DataType, MAX_POST_OPS};
+use crate::runtime::Isa;
+
+/// The most rows in a tile: each takes a general register.
+pub const MAX_ROWS: usize = 8;
+/// The output, two operands for each post-op, and bias, scales and zero points.
+pub const MAX_STREAMS: usize = 1 + 2 * MAX_POST_OPS + 7;
+
+/// What one step multiplies and adds in each lane.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Product {
+    /// An f32 of `left` by a value of `right`, converted on loading.
+    #[default]
+    Float,
+    Bf16Pairs,
+    /// Two s16 of `left` by two s8 or s16 of `right`, exactly, into an s32.
+    WordPairs,
+    /// Four u8 of `left` by four s8 of `right`, exactly, into an s32.
+    ByteQuads,
+}
+
+impl Product {
+    /// The fastest exact product for these types. `shifted` says that zero points are subtracted from `left`.
+    pub fn choose(isa: Isa, left: DataType, right: DataType, shifted: bool) -> Self {
+        match (left, right) {
+            (DataType::U8, DataType::S8) if isa >= Isa::Avx512Vnni && !shifted => Self::ByteQuads,
+            (DataType::U8 | DataType::S8, _) if right.is_integer() => Self::WordPairs,
+            (DataType::Bf16, DataType::Bf16) if isa >= Isa::Avx512Bf16 => Self::Bf16Pairs,
+            _ => Self::Float,
+        }
+    }
+
+    pub fn left_type(self) -> DataType {
+        match self {
+            Self::Float => DataType::F32,
+            Self::Bf16Pairs => DataType::Bf16,
+            Self::WordPairs => DataType::S16,
+            Self::ByteQuads => DataType::U8,
+        }
+    }
+
+    /// Adjacent elements of the depth that one step takes.
+    pub fn pack(self) -> usize {
+        4 / self.left_type().size()
+    }
+
+    /// The most rows that fit in registers beside `vectors` vectors of columns; 0 if none does.
+    pub fn most_rows(self, isa: Isa, vectors: usize) -> usize {
+        let unfused = isa == Isa::Sse41 || self == Self::WordPairs && isa < Isa::Avx512Vnni;
+        let fits = |rows: usize| rows * vectors + rows.min(vectors) + 1 + usize::from(unfused) <= isa.registers();
+        (1..=MAX_ROWS).take_while(|&rows| fits(rows)).count()
+    }
+
+    /// Cycles for one step of a tile, on a core with two multipliers and two load ports.
+    pub fn step_cycles(self, rows: usize, vectors: usize) -> f64 {
+        let latency = if self == Self::WordPairs { 1.0 } else { 4.0 };
+        let (products, loads) = ((rows * vectors) as f64, (rows + vectors) as f64);
+        // Loads that just keep up with the multipliers still stall them now and then.
+        (products / 2.0).max(loads / 2.0).max(latency) + 0.04 * loads
+    }
+}
+
+/// Bytes that an input moves from one step of the depth to the next, and from one block of steps to the next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Walk {
+    pub step: usize,
+    pub block: usize,
+}
+
+impl Walk {
+    pub fn even(step: usize, steps_in_block: usize) -> Self {
+        Self { step, block: step * steps_in_block }
+    }
+}
+
+/// A tensor that the end of a tile reads or writes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Stream {
+    pub data_type: DataType,
+    /// Which of the table's [`Offsets`] places its rows, from 1; `None` if all rows are the same.
+    pub row_map: Option<usize>,
+    /// Elements from the start of a row to each column.
+    pub columns: Vec<usize>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Gemm {
+    pub product: Product,
+    pub rows: usize,
+    pub columns: usize,
+    /// Steps that are unrolled. The taps are walked once for each block.
+    pub block: usize,
+    pub left: Walk,
+    pub right: Walk,
+    pub right_type: DataType,
+    /// Bytes from the start of a step to each vector of columns.
+    pub right_vectors: Vec<usize>,
+    /// Whole vectors of `right` may be read, past the last column.
+    pub right_is_padded: bool,
+    /// Without taps, the inputs are read at their pointers.
+    pub has_taps: bool,
+    /// The depth need not be a whole number of blocks.
+    pub has_tail: bool,
+    /// Sums may start from, and end in, [`Call::partials`].
+    pub has_partials: bool,
+    /// Lines of each vector to fetch at [`Call::ahead`], for each block and tap.
+    pub lines_ahead: usize,
+    /// Fetch a tile's output while its sums are computed.
+    pub fetches_output: bool,
+    /// Sums are converted to f32 for it, unless it is empty and the output is s32.
+    pub epilogue: Epilogue,
+    /// The output, whose row map is 1, and then the epilogue's operands.
+    pub streams: Vec<Stream>,
+}
+
+/// A kernel's arguments.
+#[repr(C)]
+pub struct Call {
+    tiles: *const isize,
+    tiles_end: *const isize,
+    taps: *const Tap,
+    pub left: *const u8,
+    pub right: *const u8,
+    /// Steps.
+    pub depth: usize,
+    /// Room for the whole vectors of every tile, in order.
+    pub partials: *mut u8,
+    /// How many sets of partial sums to start from: usually 0 or 1.
+    pub resume: usize,
+    /// Bytes between those sets.
+    pub partials_stride: usize,
+    /// If not 0, the sums are left in the first set of `partials` and the output is not touched.
+    pub suspend: usize,
+    /// Memory to fetch for a later call, which need not be valid, and how far that moves for each block and tap.
+    pub ahead: *const u8,
+    pub ahead_step: usize,
+    /// For each of [`Gemm::streams`].
+    pub streams: [*mut u8; MAX_STREAMS],
+}
+
+impl Default for Call {
+    fn default() -> Self {
+        // SAFETY: every field is an integer or a raw pointer.
+        unsafe { std::mem::zeroed() }
+    }
+}
+
+impl Call {
+    /// Computes every tile of `tiles`.
+    ///
+    /// # Safety
+    /// `kernel` comes from a [`Gemm`] of `tiles.rows` rows, and every address that the two describe is valid.
+    #[inline]
+    pub unsafe fn run(&mut self, kernel: &Kernel, tiles: &Tiles) {
+        let records = tiles.records.as_ptr_range();
+        (self.tiles, self.tiles_end, self.taps) = (records.start, records.end, tiles.taps.as_ptr());
+        let words = size_of::<Self>() / size_of::<usize>();
+        // SAFETY: the caller's contract; `Self` is an array of words.
+        unsafe { kernel.run(std::slice::from_raw_parts(std::ptr::from_ref(self).cast(), words)) }
+    }
+}

@@ -1,0 +1,113 @@
+//! Tables that tell the GEMM kernel where the rows of its tiles are.
+
+use arrayvec::ArrayVec;
+
+use super::MAX_ROWS;
+
+/// Where a row is: first in `left`, in bytes, and then for each row map of the streams, in elements.
+pub type Offsets = Vec<isize>;
+
+/// Bytes to add to each input.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Tap {
+    pub left: isize,
+    pub right: isize,
+}
+
+/// Evenly spaced rows that need the same taps, which `T` names.
+#[derive(Clone, Debug)]
+pub struct RowRun<T> {
+    pub count: usize,
+    pub first: Offsets,
+    pub step: Offsets,
+    pub taps: T,
+}
+
+/// The words of a record: how many tiles it stands for, the bytes in `taps` where their list starts and ends, and for
+/// each of the [`Offsets`] the step from tile to tile and then the first tile's rows.
+pub(super) mod record {
+    pub const REPEATS: usize = 0;
+    pub const TAPS_START: usize = 1;
+    pub const TAPS_END: usize = 2;
+
+    pub const fn step(rows: usize, map: usize) -> usize {
+        3 + map * (rows + 1)
+    }
+
+    pub const fn row(rows: usize, map: usize, row: usize) -> usize {
+        step(rows, map) + 1 + row
+    }
+}
+
+/// Tiles of one height.
+#[derive(Clone, Debug, Default)]
+pub struct Tiles {
+    pub rows: usize,
+    /// At least one.
+    pub count: usize,
+    pub(super) records: Vec<isize>,
+    pub(super) taps: Vec<Tap>,
+}
+
+impl Tiles {
+    /// Rows in a straight line, for a kernel without taps. See [`Self::cover`].
+    pub fn line(count: usize, step: &[isize], most_rows: usize) -> ArrayVec<Self, 2> {
+        let run = RowRun { count, first: vec![0; step.len()], step: step.to_vec(), taps: () };
+        Self::cover(&[run], most_rows, |(), ()| (), |()| Vec::new())
+    }
+
+    /// The (rows, tiles) that cover `count` rows as evenly as they can; the first may have no tiles.
+    pub fn heights(count: usize, most_rows: usize) -> [(usize, usize); 2] {
+        let tiles = count.div_ceil(most_rows).max(1);
+        [(count / tiles + 1, count % tiles), (count / tiles, if count == 0 { 0 } else { tiles - count % tiles })]
+    }
+
+    /// Covers `runs`, in order, with the fewest tiles of at most `most_rows` rows, which differ by a row at most.
+    ///
+    /// A tile across several runs takes the `union` of their taps, so a tap that a row does not need must read zeros.
+    pub fn cover<T: Clone + PartialEq>(
+        runs: &[RowRun<T>],
+        most_rows: usize,
+        union: impl Fn(&T, &T) -> T,
+        list: impl Fn(&T) -> Vec<Tap>,
+    ) -> ArrayVec<Self, 2> {
+        let heights = Self::heights(runs.iter().map(|run| run.count).sum(), most_rows);
+        let (mut run, mut used) = (0, 0);
+        let table = |(rows, count): (usize, usize)| {
+            let (mut tiles, mut remaining) = (Self { rows, count, ..Self::default() }, count);
+            let mut lists: Vec<(T, [isize; 2])> = Vec::new();
+            while remaining > 0 {
+                let mut members = ArrayVec::<(&RowRun<T>, isize), MAX_ROWS>::new();
+                while members.len() < rows {
+                    if used == runs[run].count {
+                        (run, used) = (run + 1, 0);
+                        continue;
+                    }
+                    members.push((&runs[run], used as isize));
+                    used += 1;
+                }
+                let lead = members[0].0;
+                let more =
+                    if std::ptr::eq(lead, &runs[run]) { ((lead.count - used) / rows).min(remaining - 1) } else { 0 };
+                (used, remaining) = (used + more * rows, remaining - 1 - more);
+
+                let taps = members.iter().fold(lead.taps.clone(), |taps, (run, _)| union(&taps, &run.taps));
+                let bounds = lists.iter().find(|known| known.0 == taps).map(|known| known.1).unwrap_or_else(|| {
+                    let start = size_of_val(&tiles.taps[..]);
+                    tiles.taps.extend(list(&taps));
+                    let bounds = [start as isize, size_of_val(&tiles.taps[..]) as isize];
+                    lists.push((taps, bounds));
+                    bounds
+                });
+                tiles.records.extend([1 + more as isize, bounds[0], bounds[1]]);
+                for map in 0..lead.first.len() {
+                    tiles.records.push(lead.step[map].wrapping_mul(rows as isize));
+                    tiles.records.extend(members.iter().map(|(run, index)| run.first[map] + index * run.step[map]));
+                }
+            }
+            tiles
+        };
+        heights.into_iter().filter(|&(_, count)| count > 0).map(table).collect()
+    }
+}
