@@ -15,11 +15,18 @@ macro_rules! c_enums {
         impl $name {
             $($(#[doc = $member_doc])* pub const $member: Self = c_enums!(@value $value);)*
 
+            const MEMBERS: &[($name, &str)] = &[$(($name::$member, concat!(stringify!($member), "\0"))),*];
+
+            /// The member called `dnnl_<name>`.
+            pub fn named(name: &str) -> Option<Self> {
+                let is_it = |full: &str| full.strip_prefix("dnnl_").and_then(|rest| rest.strip_suffix('\0')) == Some(name);
+                Self::MEMBERS.iter().find(|member| is_it(member.1)).map(|member| member.0)
+            }
+
             /// The first member with this value, as a C string.
             pub fn name(self) -> Option<&'static str> {
-                static MEMBERS: &[($name, &str)] = &[$(($name::$member, concat!(stringify!($member), "\0"))),*];
-                let in_sequence = MEMBERS.get(self.0 as usize).into_iter();
-                in_sequence.chain(MEMBERS).find(|member| member.0 == self).map(|member| member.1)
+                let in_sequence = Self::MEMBERS.get(self.0 as usize).into_iter();
+                in_sequence.chain(Self::MEMBERS).find(|member| member.0 == self).map(|member| member.1)
             }
         }
     )*};

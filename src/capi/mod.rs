@@ -9,11 +9,16 @@
 mod macros;
 
 pub mod boundary;
+pub mod describe;
 pub mod engine;
 pub mod memory;
+pub mod primitive;
+pub mod query;
+pub mod settings;
 pub mod types;
 
 pub use boundary::*;
+pub use describe::*;
 pub use engine::{Engine, Stream};
 pub use memory::Memory;
 pub use types::*;

@@ -12,7 +12,7 @@ use iced_x86::{Code, Encoder, Instruction, Register};
 
 use super::assembler::{Address, Asm, Item, PINNED_MASKS, Raw};
 use crate::error::{Error, Result};
-use crate::runtime::{Cache, Isa};
+use crate::runtime::{Cache, Isa, profiling};
 
 const PAGE_BYTES: usize = 4096;
 
@@ -51,6 +51,8 @@ impl Kernel {
         (TypeId::of::<G>(), isa, generator).hash(&mut fingerprint);
         KERNELS.get_or_insert(&fingerprint, || {
             let kernel = Self::uncached(isa, |asm| generator.emit(asm))?;
+            let constants = kernel.entry as usize - kernel.memory.as_ptr().addr();
+            profiling::announce(std::any::type_name::<G>(), &kernel.memory[constants..]);
             let bytes = kernel.memory.size().next_multiple_of(PAGE_BYTES) + fingerprint.0.len();
             Ok((kernel, bytes))
         })

@@ -1,8 +1,7 @@
 //! What a primitive does besides its own operation.
 
-use crossbeam::atomic::AtomicCell;
-
 use super::{Argument, BinaryAlgorithm, DataType, Eltwise, Float, MemoryDesc};
+use crate::runtime::settings::{self, Setting};
 
 /// The longest chain of post-ops.
 pub const MAX_POST_OPS: usize = 32;
@@ -94,19 +93,24 @@ pub enum FpMath {
     Any,
 }
 
-static DEFAULT_FPMATH: AtomicCell<FpMath> = AtomicCell::new(FpMath::Strict);
+static DEFAULT_FPMATH: Setting = Setting::new(|| {
+    let named = |word: &str| FpMath::ALL.iter().position(|mode| format!("{mode:?}").eq_ignore_ascii_case(word));
+    settings::read("DEFAULT_FPMATH_MODE", "STRICT, BF16, F16, TF32 or ANY", named).unwrap_or(FpMath::Strict as usize)
+});
 
 impl FpMath {
+    const ALL: [Self; 5] = [Self::Strict, Self::Bf16, Self::F16, Self::Tf32, Self::Any];
+
     /// Makes this the mode of attributes created from now on.
     pub fn make_default(self) {
-        DEFAULT_FPMATH.store(self);
+        DEFAULT_FPMATH.set(self as usize);
     }
 }
 
 impl Default for FpMath {
     /// The process's mode: strict unless its owner chose another.
     fn default() -> Self {
-        DEFAULT_FPMATH.load()
+        Self::ALL[DEFAULT_FPMATH.get()]
     }
 }
 

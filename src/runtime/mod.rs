@@ -7,6 +7,7 @@ mod isa;
 mod openmp;
 mod pool;
 mod processor;
+pub mod profiling;
 pub mod settings;
 mod target;
 mod threads;

@@ -2,7 +2,7 @@
 
 use super::arguments::Parameter;
 use super::execution::Bound;
-use super::{Description, Execution, Given, NoWork, Operation, Padding, Plan, Planner, Problem, Slot};
+use super::{Description, Execution, Given, NoWork, Operation, Plan, Planner, Problem};
 use crate::error::Result;
 use crate::invalid;
 use crate::memory::{Argument, Attributes};
@@ -78,12 +78,7 @@ pub struct Descriptor {
     plan: Box<dyn Plan>,
     nested: Vec<Arc<Self>>,
     has_work: bool,
-    built: OnceLock<Built>,
-}
-
-struct Built {
-    operation: Box<dyn Operation>,
-    paddings: Vec<(Slot, Padding)>,
+    built: OnceLock<Box<dyn Operation>>,
 }
 
 impl std::ops::Deref for Descriptor {
@@ -138,10 +133,8 @@ impl Descriptor {
             let before = bytes_cached_by_this_thread();
             let operation = self.plan.build()?;
             self.charge(size_of_val(&*operation) + bytes_cached_by_this_thread() - before);
-            let padded = self.parameters.iter().enumerate().filter(|(_, parameter)| parameter.zero_padding);
-            let paddings = padded.map(|(index, parameter)| (Slot::tensor(index), Padding::of(&parameter.desc)));
             // A racing thread's operation is as good as this one.
-            let _ = self.built.set(Built { operation, paddings: paddings.collect() });
+            let _ = self.built.set(operation);
         }
         Ok(())
     }
@@ -167,11 +160,10 @@ impl Descriptor {
 
     pub(super) fn run(&self, tensors: &[Bound], scratchpad: *mut u8) -> Result<()> {
         let built = self.built.get().ok_or_else(|| invalid!("the primitive has not been built"))?;
-        let run = Execution::new(tensors, scratchpad);
-        built.operation.execute(&run)?;
-        for (slot, padding) in &built.paddings {
-            // SAFETY: the slot holds an output that was checked against the padding's descriptor.
-            unsafe { padding.zero(run.pointer(*slot)) };
+        built.execute(&Execution::new(tensors, scratchpad))?;
+        for (_, Bound { desc, buffers }) in self.parameters.iter().zip(tensors).filter(|pair| pair.0.zero_padding) {
+            // SAFETY: the output was checked against this descriptor, and is written only from its first element on.
+            unsafe { desc.zero_padding(buffers[0].wrapping_sub(desc.data_type().bytes(desc.offset()))) };
         }
         Ok(())
     }

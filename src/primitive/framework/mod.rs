@@ -6,7 +6,6 @@ mod descriptor;
 mod execution;
 mod feature;
 mod nested;
-mod padding;
 mod planner;
 mod text;
 
@@ -16,7 +15,6 @@ pub use descriptor::{CACHE_CAPACITY, Descriptor, Primitive, set_cache_capacity};
 pub use execution::{Execution, Slot};
 pub use feature::Feature;
 pub use nested::Nested;
-pub use padding::Padding;
 pub use planner::Planner;
 pub use text::dims_text;
 

@@ -1,0 +1,113 @@
+//! What the entry points that create primitive descriptors share.
+
+use std::sync::Arc;
+
+use arrayvec::ArrayVec;
+
+use super::*;
+use crate::error::Result;
+use crate::memory::{Attributes, Dims, Format, MAX_ELEMENTS, MAX_RANK, MemoryDesc, Propagation};
+use crate::primitive::{Descriptor, Kind, Problem};
+use crate::runtime::{Isa, Target};
+use crate::{ensure, ensure_served};
+
+/// The body of a `dnnl_*_primitive_desc_create`:
+///
+/// ```ignore
+/// describe(primitive_desc, engine, attr, || {
+///     let (source, destination) = (tensor(src_desc)?, tensor(dst_desc)?);
+///     let (strides, bias) = (spatial(strides, &source)?, optional_tensor(bias_desc)?);
+///     Ok(Example { propagation: forward(prop_kind)?, source, bias, destination, strides })
+/// })
+/// ```
+///
+/// # Safety
+/// Each pointer is null or valid.
+pub unsafe fn describe<P: Problem>(
+    out: *mut *mut Descriptor,
+    engine: *mut Engine,
+    attributes: *const Attributes,
+    problem: impl FnOnce() -> Result<P>,
+) -> dnnl_status_t {
+    // SAFETY: the caller's contract.
+    unsafe {
+        answer(out, || {
+            borrow(engine)?;
+            let (target, defaults) = (Target { isa: Isa::best()?, ..Target::current() }, Attributes::default());
+            let descriptor = Descriptor::new(&problem()?, attributes.as_ref().unwrap_or(&defaults), target)?;
+            Ok(Arc::into_raw(descriptor).cast_mut())
+        })
+    }
+}
+
+/// A tensor that must be there, with known dimensions and not sparse. [`borrow`] takes any.
+///
+/// # Safety
+/// As for [`borrow`].
+pub unsafe fn tensor(desc: *const MemoryDesc) -> Result<MemoryDesc> {
+    // SAFETY: the caller's contract.
+    let desc = unsafe { optional_tensor(desc) }?;
+    ensure!(!desc.is_zero(), "a required memory descriptor is null or empty");
+    Ok(desc)
+}
+
+/// As [`tensor`], but null and the zero descriptor stand for an absent tensor.
+///
+/// # Safety
+/// As for [`borrow`].
+pub unsafe fn optional_tensor(desc: *const MemoryDesc) -> Result<MemoryDesc> {
+    // SAFETY: the caller's contract.
+    let desc = unsafe { borrow_or_zero(desc) };
+    ensure_served!(!desc.has_runtime_values(), "this primitive takes no run-time dimensions or strides");
+    ensure_served!(!matches!(desc.format(), Format::Sparse(_)), "this primitive takes no sparse tensors");
+    Ok(desc.clone())
+}
+
+/// One value, such as a padding, for each axis of `tensor` after the first two.
+///
+/// # Safety
+/// `values` is null or has that many values.
+pub unsafe fn signed_spatial(values: *const dnnl_dim_t, tensor: &MemoryDesc) -> Result<ArrayVec<isize, MAX_RANK>> {
+    // SAFETY: the caller's contract.
+    let values = unsafe { borrow_slice(values, tensor.rank().saturating_sub(2)) }?;
+    ensure!(values.iter().all(|value| value.unsigned_abs() <= MAX_ELEMENTS as u64), "{values:?} is out of range");
+    Ok(values.iter().map(|&value| value as isize).collect())
+}
+
+/// As [`signed_spatial`], for values such as strides that cannot be negative.
+///
+/// # Safety
+/// As for [`signed_spatial`].
+pub unsafe fn spatial(values: *const dnnl_dim_t, tensor: &MemoryDesc) -> Result<Dims> {
+    // SAFETY: the caller's contract.
+    let values = unsafe { signed_spatial(values, tensor) }?;
+    ensure!(values.iter().all(|&value| value >= 0), "{values:?} has a negative value");
+    Ok(values.iter().map(|&value| value as usize).collect())
+}
+
+/// As [`spatial`], but null stands for zeros, as it does for dilations.
+///
+/// # Safety
+/// As for [`signed_spatial`].
+pub unsafe fn optional_spatial(values: *const dnnl_dim_t, tensor: &MemoryDesc) -> Result<Dims> {
+    static ZEROS: dnnl_dims_t = [0; MAX_RANK];
+    // SAFETY: the caller's contract.
+    unsafe { spatial(if values.is_null() { ZEROS.as_ptr() } else { values }, tensor) }
+}
+
+pub fn forward(kind: dnnl_prop_kind_t) -> Result<Propagation> {
+    let propagation = Propagation::try_from(kind)?;
+    ensure!(propagation.is_forward(), "{propagation:?} is not a forward propagation");
+    Ok(propagation)
+}
+
+/// The forward primitive that a backward one may be given. A problem copies what it needs from it.
+///
+/// # Safety
+/// As for [`borrow`].
+pub unsafe fn hint<'a>(hint: *const Descriptor, kind: Kind) -> Result<Option<&'a Descriptor>> {
+    // SAFETY: the caller's contract.
+    let hint = unsafe { hint.as_ref() };
+    ensure!(hint.is_none_or(|hint| hint.kind == kind), "the hint is not a {kind:?} primitive");
+    Ok(hint)
+}
