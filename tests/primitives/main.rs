@@ -1,0 +1,5 @@
+//! Every primitive against a scalar reference, on every available ISA, between guard pages.
+
+pub mod support;
+
+mod framework;
