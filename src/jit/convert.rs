@@ -1,7 +1,7 @@
 //! Loads and stores that convert between a tensor's data type and 32-bit lanes.
 //!
 //! Each touches exactly the elements that it is given, and unused lanes load as zero bits before conversion. Elements
-//! of four bits start on a byte, and are only moved as adjacent runs.
+//! of four bits are moved in pairs that fill a byte.
 
 use super::assembler::{Address, Asm, Raw};
 use super::opcode::{self, Opcode};
@@ -171,15 +171,15 @@ impl Asm {
 
     /// An element for each lane, as f32, by the best means: a load, a broadcast, or piece by piece.
     pub fn gather(&self, data_type: DataType, lanes: &[Address]) -> Vector<'_> {
-        if lanes.len() > 1 && lanes.iter().all(|&lane| lane == lanes[0]) {
+        if data_type.bytes(lanes.len()) > data_type.size() && lanes.iter().all(|&lane| lane == lanes[0]) {
             return self.broadcast(data_type, lanes[0]);
         }
-        self.load_floats(data_type, &runs(data_type.size(), lanes.iter().copied().map(Some)))
+        self.load_floats(data_type, &lane_runs(data_type, lanes.iter().copied().map(Some)))
     }
 
     /// As [`Asm::gather`], giving what [`Asm::load_integers`] gives.
     pub fn gather_integers(&self, data_type: DataType, lanes: &[Address]) -> Vector<'_> {
-        self.load_codes(data_type, &runs(data_type.size(), lanes.iter().copied().map(Some)))
+        self.load_codes(data_type, &lane_runs(data_type, lanes.iter().copied().map(Some)))
     }
 
     /// Reads up to four adjacent elements at each of `rows`, one row a lane, and gives a vector for each column.
@@ -214,11 +214,16 @@ impl Asm {
     }
 }
 
+/// Lanes of four bits come in pairs, which name the same byte.
+fn lane_runs(data_type: DataType, lanes: impl Iterator<Item = Option<Address>>) -> Vec<Run> {
+    runs(data_type.size(), lanes.step_by(if data_type.bits() == 4 { 2 } else { 1 }))
+}
+
 /// Every fourth row from `first`, one to a quarter.
 fn row_runs(data_type: DataType, rows: &[Address], first: usize, columns: usize) -> Vec<Run> {
-    let size = data_type.size();
-    let elements = |&row: &Address| (0..4).map(move |column| (column < columns).then(|| row + column * size));
-    runs(size, rows.iter().skip(first).step_by(4).flat_map(elements))
+    let bits = data_type.bits();
+    let elements = |&row: &Address| (0..4).map(move |column| (column < columns).then(|| row + column * bits / 8));
+    lane_runs(data_type, rows.iter().skip(first).step_by(4).flat_map(elements))
 }
 
 impl Vector<'_> {
@@ -311,12 +316,12 @@ impl Vector<'_> {
 
     /// The reverse of [`Asm::gather`].
     pub fn scatter(self, data_type: DataType, lanes: &[Address]) {
-        self.store_floats(data_type, &runs(data_type.size(), lanes.iter().copied().map(Some)));
+        self.store_floats(data_type, &lane_runs(data_type, lanes.iter().copied().map(Some)));
     }
 
     /// The reverse of [`Asm::gather_integers`].
     pub fn scatter_integers(self, data_type: DataType, lanes: &[Address]) {
-        self.store_codes(data_type, &runs(data_type.size(), lanes.iter().copied().map(Some)));
+        self.store_codes(data_type, &lane_runs(data_type, lanes.iter().copied().map(Some)));
     }
 
     /// Keeps the first `lanes` lanes and replaces the rest with `filler`'s.

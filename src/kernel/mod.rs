@@ -2,3 +2,4 @@
 
 pub mod epilogue;
 pub mod gemm;
+pub mod map;

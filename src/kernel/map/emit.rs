@@ -1,0 +1,307 @@
+//! Generates a map. The kernel's arguments point to the tensors' addresses, to the given extents and to the table.
+
+use std::cell::RefCell;
+
+use super::tile::{COLUMNS, Level, Tile, offsets};
+use super::{DESTINATION, FIRST_OPERAND, SOURCE, bytes};
+use crate::jit::{Address, Asm, Generator, Relation, Scalar, Vector, Word};
+use crate::kernel::epilogue::Epilogue;
+use crate::memory::DataType;
+
+#[derive(Clone, Copy, Hash)]
+pub enum Count {
+    Fixed(usize),
+    /// An index into the extents of the call.
+    Given(usize),
+    /// An index into the table.
+    Table(usize),
+}
+
+#[derive(Clone, Copy, PartialEq, Hash)]
+pub enum Stride {
+    /// In elements.
+    Fixed(isize),
+    /// An index into the table, which holds bytes.
+    Table(usize),
+}
+
+#[derive(Hash)]
+pub struct Program {
+    pub types: Vec<DataType>,
+    pub loops: Vec<(Count, Vec<Stride>)>,
+    pub tile: Tile,
+    pub epilogue: Epilogue,
+}
+
+/// A word that is kept in a register while those last.
+enum Variable<'a> {
+    Register(Scalar<'a>),
+    Stack(Address),
+}
+
+impl<'a> Variable<'a> {
+    /// Takes a register if that leaves `spare` of them.
+    fn new(asm: &'a Asm, value: impl Into<Word>, spare: usize) -> Self {
+        if asm.free_scalars() > spare { Self::Register(asm.scalar(value)) } else { Self::Stack(asm.variable(value)) }
+    }
+
+    fn word(&self) -> Word {
+        match self {
+            Self::Register(register) => register.into(),
+            Self::Stack(slot) => (*slot).into(),
+        }
+    }
+}
+
+/// A tensor's elements for one vector, as offsets from its pointer.
+type Lanes = Vec<isize>;
+
+struct Emitter<'a> {
+    asm: &'a Asm,
+    program: &'a Program,
+    pointers: Vec<Variable<'a>>,
+    /// Vectors that wait on the stack, converted and in order.
+    staged: RefCell<Vec<(usize, Lanes, Address)>>,
+    /// Whether values pass through f32, rather than staying integers or bit patterns.
+    converts: bool,
+}
+
+/// For each axis, the elements that the enclosing levels leave to the code being emitted, if they are known.
+type Counts = Vec<Option<usize>>;
+
+impl Generator for Program {
+    fn emit(&self, asm: &Asm) {
+        let addresses = asm.scalar(asm.argument(0));
+        let pointers = (0..self.types.len()).map(|tensor| Variable::new(asm, addresses.at(8 * tensor), 5)).collect();
+        drop(addresses);
+        let (to, from) = (self.types[DESTINATION], self.types[SOURCE]);
+        let saturates = to.is_integer() && from.is_integer() && (to.bits() == 8 || to.bits() > from.bits().max(8));
+        let converts = !self.epilogue.0.is_empty() || to != from && !saturates;
+        let fixed = |(count, _): &(Count, _)| if let Count::Fixed(count) = *count { Some(count) } else { None };
+        let emitter = Emitter { asm, program: self, pointers, staged: RefCell::default(), converts };
+        emitter.nest(&self.tile.levels, &self.loops.iter().map(fixed).collect(), false);
+    }
+}
+
+impl<'a> Emitter<'a> {
+    /// Uses a word of the array that is the kernel's argument `array`.
+    fn with_word<T>(&self, array: usize, index: usize, body: impl FnOnce(Address) -> T) -> T {
+        body(self.asm.scalar(self.asm.argument(array)).at(8 * index))
+    }
+
+    fn with_extent<T>(&self, axis: usize, body: impl FnOnce(Word) -> T) -> T {
+        match self.program.loops[axis].0 {
+            Count::Fixed(count) => body(count.into()),
+            Count::Given(index) => self.with_word(1, index, |word| body(word.into())),
+            Count::Table(index) => self.with_word(2, index, |word| body(word.into())),
+        }
+    }
+
+    /// Moves every pointer along an axis; a stride from the table is only ever taken once.
+    fn advance(&self, axis: usize, count: isize) {
+        for (tensor, pointer) in self.pointers.iter().enumerate() {
+            match self.program.loops[axis].1[tensor] {
+                Stride::Fixed(stride) => {
+                    self.asm.advance(pointer.word(), bytes(self.program.types[tensor], stride * count));
+                }
+                Stride::Table(index) => self.with_word(2, index, |stride| self.asm.advance(pointer.word(), stride)),
+            }
+        }
+    }
+
+    /// Moves every pointer back by an axis's whole extent.
+    fn rewind(&self, axis: usize) {
+        for (tensor, pointer) in self.pointers.iter().enumerate() {
+            let (stride, bits) = (self.program.loops[axis].1[tensor], self.program.types[tensor].bits() as isize);
+            if stride == Stride::Fixed(0) {
+                continue;
+            }
+            let distance = self.with_extent(axis, |extent| self.asm.scalar(extent));
+            match stride {
+                Stride::Fixed(stride) if stride * bits % 8 == 0 => distance.multiply(stride * bits / 8),
+                Stride::Fixed(_) => distance.shift_right(1),
+                Stride::Table(index) => self.with_word(2, index, |stride| distance.multiply(stride)),
+            }
+            self.asm.retreat(pointer.word(), &distance);
+        }
+    }
+
+    /// Emits `levels` around the tile. With `restore`, the pointers end where they began.
+    fn nest(&self, levels: &[Level], counts: &Counts, restore: bool) {
+        let Some((&Level { axis, step, unit }, inner)) = levels.split_first() else { return self.tile(counts) };
+        let asm = self.asm;
+        let spare = 3 + inner.len().min(2);
+        let with_count = |count| {
+            let mut counts = counts.clone();
+            counts[axis] = Some(count);
+            counts
+        };
+        let pass = |count| {
+            self.nest(inner, &with_count(count), true);
+            self.advance(axis, count as isize);
+        };
+        let passes = |emit_loop: &dyn Fn()| {
+            if inner.is_empty() {
+                self.stage_invariants(axis, &with_count(step));
+            }
+            emit_loop();
+            self.staged.borrow_mut().clear();
+        };
+        if let Some(extent) = counts[axis] {
+            match extent / step {
+                0 => {}
+                1 => pass(step),
+                count => passes(&|| asm.count_down(Variable::new(asm, count, spare).word(), || pass(step))),
+            }
+            if extent % step > 0 {
+                self.nest(inner, &with_count(extent % step), restore);
+            }
+            if restore {
+                self.advance(axis, -((extent - extent % step) as isize));
+            }
+            return;
+        }
+        let remaining = self.with_extent(axis, |extent| Variable::new(asm, extent, spare - 1));
+        // Staging reads an element, which need not exist if the loop never runs.
+        let whole_steps = || passes(&|| asm.consume(remaining.word(), step, || pass(step)));
+        asm.when(remaining.word(), Relation::GreaterOrEqual, step, whole_steps);
+        if unit < step {
+            asm.consume(remaining.word(), unit, || pass(unit));
+        }
+        for count in (0..unit.ilog2()).rev().map(|level| 1 << level) {
+            asm.when(remaining.word(), Relation::GreaterOrEqual, count, || {
+                pass(count);
+                asm.retreat(remaining.word(), count);
+            });
+        }
+        if restore {
+            self.rewind(axis);
+        }
+    }
+
+    /// A tensor's offsets along some of the tile's axes.
+    fn offsets(&self, tensor: usize, axes: &[usize], counts: &Counts) -> Vec<isize> {
+        offsets(axes.iter().map(|&axis| match (counts[axis], self.program.loops[axis].1[tensor]) {
+            (Some(count), Stride::Fixed(stride)) => (count, stride),
+            _ => unreachable!("the axes of a tile are in the code"),
+        }))
+    }
+
+    /// A tensor's part in the tile: for each vector's worth of lanes, the vector in each row.
+    fn vectors(&self, tensor: usize, counts: &Counts) -> Vec<Vec<Lanes>> {
+        let tile = &self.program.tile;
+        let rows = self.offsets(tensor, tile.rows.as_slice(), counts);
+        let in_rows = |lanes: &[isize]| rows.iter().map(|row| lanes.iter().map(|lane| row + lane).collect()).collect();
+        self.offsets(tensor, &tile.lanes, counts).chunks(self.asm.isa().lanes()).map(in_rows).collect()
+    }
+
+    /// Converts and gathers once what a loop along `axis` would read again and again.
+    fn stage_invariants(&self, axis: usize, counts: &Counts) {
+        let program = self.program;
+        let stays = |&tensor: &usize| program.loops[axis].1[tensor] == Stride::Fixed(0) && !program.tile.verbatim;
+        for tensor in (SOURCE..program.types.len()).filter(stays) {
+            for lanes in self.vectors(tensor, counts).into_iter().flatten() {
+                let regular = |step| lanes.windows(2).all(|pair| pair[1] - pair[0] == step);
+                let one_move = regular(0) || regular(1) && lanes.len().is_power_of_two();
+                let is_cheap = program.types[tensor] == DataType::F32 && one_move;
+                if !is_cheap && program.types[tensor].bits() > 4 && self.find_staged(tensor, &lanes).is_none() {
+                    self.asm.narrowed(lanes.len(), || self.stage(tensor, &lanes, self.load(tensor, &lanes)));
+                }
+            }
+        }
+    }
+
+    fn stage(&self, tensor: usize, lanes: &Lanes, value: Vector) {
+        let slot = self.asm.stack(4 * self.asm.lanes());
+        value.save(slot);
+        self.staged.borrow_mut().push((tensor, lanes.clone(), slot));
+    }
+
+    fn find_staged(&self, tensor: usize, lanes: &Lanes) -> Option<Address> {
+        self.staged.borrow().iter().find(|entry| entry.0 == tensor && entry.1 == *lanes).map(|entry| entry.2)
+    }
+
+    fn with_addresses<T>(&self, tensor: usize, lanes: &[isize], body: impl FnOnce(DataType, &[Address]) -> T) -> T {
+        let data_type = self.program.types[tensor];
+        let from = |pointer: &Scalar| {
+            let addresses: Vec<_> = lanes.iter().map(|&lane| pointer.at(0).offset(bytes(data_type, lane))).collect();
+            body(data_type, &addresses)
+        };
+        match &self.pointers[tensor] {
+            Variable::Register(pointer) => from(pointer),
+            Variable::Stack(slot) => from(&self.asm.scalar(*slot)),
+        }
+    }
+
+    fn load(&self, tensor: usize, lanes: &Lanes) -> Vector<'a> {
+        if let Some(slot) = self.find_staged(tensor, lanes) {
+            return self.asm.vector(slot);
+        }
+        let gather = if self.converts { Asm::gather } else { Asm::gather_integers };
+        self.with_addresses(tensor, lanes, |data_type, lanes| gather(self.asm, data_type, lanes))
+    }
+
+    fn store(&self, lanes: &Lanes, value: Vector<'a>) {
+        let scatter = if self.converts { Vector::scatter } else { Vector::scatter_integers };
+        self.with_addresses(DESTINATION, lanes, |data_type, lanes| scatter(value, data_type, lanes));
+    }
+
+    fn tile(&self, counts: &Counts) {
+        let (asm, program) = (self.asm, self.program);
+        if program.tile.verbatim {
+            return self.move_bytes(counts);
+        }
+        let tensors: Vec<_> = (0..program.types.len()).map(|tensor| self.vectors(tensor, counts)).collect();
+        let places = &tensors[DESTINATION];
+        let (vectors, rows) = (places.len(), places.first().map_or(0, Vec::len));
+        let result = |vector: usize, row: usize, source: Option<Vector<'a>>| {
+            let load = |tensor: usize| self.load(tensor, &tensors[tensor][vector][row]);
+            program.epilogue.apply(source.unwrap_or_else(|| load(SOURCE)), &|operand| load(FIRST_OPERAND + operand))
+        };
+        if !program.tile.transposes() || rows == 1 {
+            asm.interleave((0..rows).flat_map(|row| (0..vectors).map(move |vector| (vector, row))), |(vector, row)| {
+                let lanes = &places[vector][row];
+                asm.narrowed(lanes.len(), || self.store(lanes, result(vector, row, None)));
+            });
+            return;
+        }
+        let transposed = &program.tile.transposed;
+        let invariants = self.staged.borrow().len();
+        for (vector, places) in places.iter().enumerate() {
+            let columns = |tensor: usize| {
+                self.with_addresses(tensor, &tensors[tensor][vector][0], |data_type, lanes| {
+                    asm.load_transposed(data_type, lanes, rows.min(COLUMNS), self.converts)
+                })
+            };
+            asm.narrowed(places[0].len(), || {
+                for tensor in (FIRST_OPERAND..tensors.len()).filter(|&tensor| transposed[tensor]) {
+                    let values = tensors[tensor][vector].iter().zip(columns(tensor));
+                    values.for_each(|(lanes, value)| self.stage(tensor, lanes, value));
+                }
+                let mut sources = if transposed[SOURCE] { columns(SOURCE) } else { Vec::new() }.into_iter();
+                if transposed[DESTINATION] {
+                    let results = asm.interleave(0..rows, |row| result(vector, row, sources.next()));
+                    self.with_addresses(DESTINATION, &places[0], |data_type, lanes| {
+                        asm.store_transposed(data_type, lanes, results, self.converts);
+                    });
+                } else {
+                    asm.interleave(0..rows, |row| self.store(&places[row], result(vector, row, sources.next())));
+                }
+            });
+            self.staged.borrow_mut().truncate(invariants);
+        }
+    }
+
+    fn move_bytes(&self, counts: &Counts) {
+        let (asm, tile, data_type) = (self.asm, &self.program.tile, self.program.types[SOURCE]);
+        let axes: Vec<usize> = tile.lanes.iter().copied().chain(tile.rows).collect();
+        let [to, from] = [DESTINATION, SOURCE].map(|tensor| self.offsets(tensor, &axes, counts));
+        let pairs: Vec<(isize, isize)> = to.into_iter().zip(from).collect();
+        let runs = pairs.chunk_by(|left, right| (left.0 + 1, left.1 + 1) == *right);
+        asm.interleave(runs.flat_map(|run| run.chunks(32 * asm.lanes() / data_type.bits())), |run| {
+            let length = data_type.bytes(run.len());
+            let value = self.with_addresses(SOURCE, &[run[0].1], |_, from| asm.load_bytes(from[0], length));
+            self.with_addresses(DESTINATION, &[run[0].0], |_, to| value.store_bytes(to[0], length));
+        });
+    }
+}

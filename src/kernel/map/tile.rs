@@ -1,0 +1,189 @@
+//! Chooses the elements that a map handles in one stretch of straight code, and the loops around them.
+
+use super::{DESTINATION, Loop, SOURCE};
+use crate::kernel::epilogue::Epilogue;
+use crate::memory::DataType;
+use crate::runtime::Isa;
+
+/// Rows of a tile that one transposition yields.
+pub const COLUMNS: usize = 4;
+/// Vectors in a tile that are enough to hide the loop and the latency of an epilogue.
+const UNROLL: usize = 4;
+const LINE_BITS: usize = 512;
+/// Stands for an extent that is given at run time.
+const LONG: usize = 1 << 20;
+
+/// A loop over one axis in steps of several elements. An axis may have several, each inside the last one's step.
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct Level {
+    pub axis: usize,
+    pub step: usize,
+    /// The step for what is left after whole steps: one vector, or one transposition. A power of two.
+    pub unit: usize,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub struct Tile {
+    /// The axes whose elements are laid end to end and cut into vectors, innermost first.
+    pub lanes: Vec<usize>,
+    /// The axis along which those vectors repeat.
+    pub rows: Option<usize>,
+    /// For each tensor, whether its elements are adjacent along `rows`, and pass through a transposition.
+    pub transposed: Vec<bool>,
+    /// Whether runs of bytes are moved as they are.
+    pub verbatim: bool,
+    /// Outermost first. An axis without one is in the tile whole.
+    pub levels: Vec<Level>,
+}
+
+/// The offsets of the elements of nested axes, given as (count, stride) from the innermost.
+pub fn offsets(axes: impl Iterator<Item = (usize, isize)>) -> Vec<isize> {
+    axes.fold(vec![0], |inner, (count, stride)| {
+        (0..count as isize).flat_map(|index| inner.iter().map(move |offset| offset + index * stride)).collect()
+    })
+}
+
+struct Nest<'a> {
+    isa: Isa,
+    types: &'a [DataType],
+    loops: &'a [Loop],
+    epilogue: &'a Epilogue,
+}
+
+impl Tile {
+    pub fn choose(isa: Isa, types: &[DataType], loops: &[Loop], epilogue: &Epilogue) -> Self {
+        let nest = Nest { isa, types, loops, epilogue };
+        let written = nest.finest(DESTINATION, &[]).unwrap_or(loops.len() - 1);
+        let crossing = (SOURCE..types.len()).find_map(|tensor| {
+            let axis = nest.finest(tensor, &[])?;
+            (nest.stride(axis, tensor) == 1 && !matches!(nest.stride(written, tensor), 0 | 1)).then_some(axis)
+        });
+        let mut candidates = nest.chains(written, DESTINATION, None);
+        // Even where all tensors agree, a very short axis may do better across the lanes than along them.
+        let short = || nest.finest(DESTINATION, &[written]).filter(|_| nest.extent(written) <= COLUMNS);
+        if let Some(read) = crossing.or_else(short) {
+            candidates.extend(nest.chains(written, DESTINATION, Some(read)));
+            candidates.extend(nest.chains(read, SOURCE, Some(written)));
+            candidates.extend(nest.chains(read, SOURCE, None));
+        }
+        let mut tile = match candidates.len() {
+            1 => candidates.remove(0),
+            _ => candidates.into_iter().min_by_key(|tile| nest.cost(tile)).expect("the first chain always exists"),
+        };
+        nest.add_levels(&mut tile);
+        tile
+    }
+
+    pub fn spans(&self, axis: usize) -> bool {
+        self.lanes.contains(&axis) || self.rows == Some(axis)
+    }
+
+    pub fn transposes(&self) -> bool {
+        self.transposed.contains(&true)
+    }
+}
+
+impl Nest<'_> {
+    fn extent(&self, axis: usize) -> usize {
+        self.loops[axis].extent.unwrap_or(LONG)
+    }
+
+    fn stride(&self, axis: usize, tensor: usize) -> isize {
+        self.loops[axis].strides[tensor]
+    }
+
+    /// The axis along which a tensor moves least, if it moves at all.
+    fn finest(&self, tensor: usize, taken: &[usize]) -> Option<usize> {
+        let moving =
+            (0..self.loops.len()).rev().filter(|axis| !taken.contains(axis) && self.stride(*axis, tensor) != 0);
+        moving.min_by_key(|&axis| self.stride(axis, tensor).abs())
+    }
+
+    /// Tiles whose lanes start along `first` and, while that leaves lanes idle, go on in the order of `leader`.
+    fn chains(&self, first: usize, leader: usize, columns: Option<usize>) -> Vec<Tile> {
+        let crosses = |tensor| {
+            columns.is_some_and(|axis| self.stride(axis, tensor) == 1) && !matches!(self.stride(first, tensor), 0 | 1)
+        };
+        let transposed: Vec<bool> = (0..self.types.len()).map(crosses).collect();
+        let is_copy = self.epilogue.0.is_empty() && self.types[DESTINATION] == self.types[SOURCE];
+        let adjacent = self.loops[first].strides == [1, 1] || self.types[DESTINATION].bits() > 32;
+        let verbatim = is_copy && adjacent && columns.is_none();
+        let mut tiles = vec![Tile { lanes: vec![first], rows: columns, transposed, verbatim, levels: Vec::new() }];
+        let (width, mut length) = (self.isa.lanes(), self.extent(first));
+        while !verbatim && length < 2 * width && !length.is_multiple_of(width) {
+            let mut tile = tiles[tiles.len() - 1].clone();
+            let taken: Vec<usize> = tile.lanes.iter().copied().chain(columns).collect();
+            let Some(next) = self.finest(leader, &taken) else { break };
+            tile.lanes.push(next);
+            tiles.push(tile);
+            length = length.saturating_mul(self.extent(next));
+        }
+        tiles
+    }
+
+    /// Instructions for a thousand elements, roughly, judged by the first vectors of a tile.
+    fn cost(&self, tile: &Tile) -> usize {
+        let width = self.isa.lanes();
+        let columns = tile.rows.map_or(1, |axis| self.extent(axis).min(COLUMNS));
+        let (mut instructions, mut elements) = (0, 0);
+        for (tensor, data_type) in self.types.iter().enumerate() {
+            let mut room = 2 * width;
+            let lanes = offsets(tile.lanes.iter().map(|&axis| {
+                let count = self.extent(axis).min(room);
+                room = room.div_ceil(count.max(1));
+                (count, self.stride(axis, tensor))
+            }));
+            let lanes = &lanes[..lanes.len().min(2 * width)];
+            elements = lanes.len() * columns;
+            let paired = tile.transposed[tensor] || self.stride(tile.lanes[0], tensor) == 1;
+            if data_type.bits() == 4 && !paired || data_type.bits() > 32 && !tile.verbatim {
+                return usize::MAX;
+            }
+            // A piece of a vector is one move if its length is a power of two, and a store costs two loads.
+            let weight = if tensor == DESTINATION { 2 } else { 1 };
+            let moves = |length: usize| weight * length.count_ones() as usize;
+            let converting = if tile.verbatim { 0 } else { usize::from(data_type.bits() < 32) * weight };
+            for vector in lanes.chunks(width) {
+                instructions += match vector.chunk_by(|left, right| left + 1 == *right) {
+                    _ if tile.transposed[tensor] => vector.len() * moves(columns) + 6 + COLUMNS * converting,
+                    _ if vector.iter().all(|&offset| offset == vector[0]) => columns * weight,
+                    runs => columns * (runs.map(|run| moves(run.len()) + 1).sum::<usize>() - 1 + converting),
+                };
+                instructions += if tensor == SOURCE { columns * self.epilogue.cost() } else { 0 };
+            }
+        }
+        1000 * instructions / elements.max(1)
+    }
+
+    fn add_levels(&self, tile: &mut Tile) {
+        let bits = |tensor: usize| self.types[tensor].bits();
+        let width = self.isa.lanes() * if tile.verbatim { 32 } else { bits(DESTINATION) } / bits(DESTINATION);
+        let (&along, whole) = tile.lanes.split_last().expect("a tile has lanes");
+        let inner: usize = whole.iter().map(|&axis| self.extent(axis)).product();
+        let unit = width >> inner.trailing_zeros().min(width.ilog2());
+        let vectors = |count: usize| (inner * count).div_ceil(width);
+        let wanted = if tile.transposes() { (16 / width).min(2) } else { UNROLL };
+        let mut step = unit * (wanted / vectors(unit)).max(1).next_power_of_two();
+        if vectors(self.extent(along)) < 2 * wanted {
+            step = self.extent(along);
+        }
+        let mut steps = vec![Level { axis: along, step, unit }];
+        let mut strip = None;
+        if let Some(axis) = tile.rows {
+            // Use up each cache line that a transposition touches before going on.
+            let narrowest = (0..self.types.len()).filter(|&tensor| tile.transposed[tensor]).map(bits).min();
+            let line = narrowest.map_or(COLUMNS, |bits| LINE_BITS / bits).min(32);
+            let outside = axis < along && step < self.extent(along) && self.extent(axis) > COLUMNS;
+            strip = outside.then_some(Level { axis, step: COLUMNS, unit: COLUMNS });
+            steps.push(Level { axis, step: if outside { line } else { COLUMNS }, unit: COLUMNS });
+        } else if step == self.extent(along) && vectors(step) < UNROLL {
+            tile.rows = (0..self.loops.len()).rfind(|axis| !tile.lanes.contains(axis));
+            steps.extend(tile.rows.map(|axis| Level { axis, step: UNROLL / vectors(step).max(1), unit: 1 }));
+        }
+        let level = |axis| steps.iter().find(|level| level.axis == axis).copied();
+        let levels = (0..self.loops.len()).filter(|axis| !whole.contains(axis));
+        let levels = levels.map(|axis| level(axis).unwrap_or(Level { axis, step: 1, unit: 1 }));
+        let repeats = |level: &Level| level.step < self.extent(level.axis);
+        tile.levels = levels.filter(repeats).chain(strip).collect();
+    }
+}
