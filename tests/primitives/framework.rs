@@ -1,6 +1,6 @@
 //! Planning, caching, argument checks and nesting, through a scalar primitive that exists only here.
 
-use crate::support::{Operands, Tensor, Tolerance, execute, plan, positions, sweep};
+use crate::support::{Chain, Operands, Tensor, Tolerance, execute, plan, positions, sweep};
 use dnnl::error::{Error, Result};
 use dnnl::memory::{
     Argument, Attributes, DataType, Eltwise, EltwiseAlgorithm, MemoryDesc, PostOp, Quantization, RUNTIME,
@@ -32,6 +32,8 @@ struct ScalePlan {
 impl Problem for Scale {
     fn plan(&self, planner: &mut Planner) -> Result<Box<dyn Plan>> {
         planner.kind(Kind::Reorder, Default::default());
+        planner.algorithm("eltwise_linear");
+        planner.property(Property::Strides, self.source.strides());
         planner.accept(self.takes_runtime_shapes.then_some(Feature::RuntimeShapes));
         let (source, destination) =
             (planner.input(SOURCE, &self.source), planner.output(DESTINATION, &self.destination));
@@ -257,5 +259,81 @@ fn the_verbose_text_has_each_field() {
     let text = plan(&scale(&plain(&[2, 3, 4]), &blocked), &scaled(), target).unwrap().text();
     let tensors = "src:f32::blocked:abc::f0 dst:f32:p:blocked:aBc8b::f0";
     let attributes = "attr-scratchpad:user attr-scales:src:0:f32";
-    assert_eq!(text, format!("jit:{},undef,{tensors},{attributes},,2x3x4", target.isa.name()));
+    assert_eq!(text, format!("jit:{},undef,{tensors},{attributes},alg:eltwise_linear,2x3x4", target.isa.name()));
+}
+
+#[test]
+fn the_c_entry_points_describe_query_and_run() {
+    use dnnl::capi::{engine::*, memory::*, primitive::*, query::*, *};
+    use std::ptr::{null, null_mut};
+    type Query = dnnl_query_t;
+    let (desc, engine) = (plain(&[2, 3]), Engine::handle());
+    let (source, destination) = (Tensor::from_fn(&desc, |at| at[1] as f64), Tensor::new(&desc));
+    let ok = |status| assert_eq!(status, dnnl_status_t::dnnl_success);
+    let (mut descriptor, mut copy, mut primitive, mut stream) = (null_mut(), null_mut(), null_mut(), null_mut());
+    // SAFETY: each pointer is null or valid, and no handle is used after its release.
+    unsafe {
+        let refused = describe(&mut descriptor, engine, null(), || Ok(scale(&tensor(null())?, &desc)));
+        assert_eq!((refused, descriptor), (dnnl_status_t::dnnl_invalid_arguments, null_mut()));
+        ok(describe(&mut descriptor, engine, null(), || Ok(scale(&tensor(&desc)?, &desc))));
+        ok(dnnl_primitive_desc_clone(&mut copy, descriptor));
+        ok(dnnl_primitive_desc_destroy(descriptor));
+
+        let query_desc = |what, index| dnnl_primitive_desc_query_md(copy, what, index).as_ref();
+        assert_eq!(query_desc(Query::dnnl_query_src_md, 0), Some(&desc));
+        assert_eq!(query_desc(Query::dnnl_query_exec_arg_md, DESTINATION.0), Some(&desc));
+        assert_eq!(query_desc(Query::dnnl_query_weights_md, -1), Some(&MemoryDesc::ZERO));
+        assert_eq!(query_desc(Query::dnnl_query_scratchpad_md, 0), Some(&MemoryDesc::ZERO));
+        assert_eq!(query_desc(Query::dnnl_query_engine, 0), None);
+        assert_eq!(dnnl_primitive_desc_query_s32(copy, Query::dnnl_query_num_of_inputs_s32, 0), 1);
+        let query = |what, result: *mut u8| dnnl_primitive_desc_query(copy, what, 0, result.cast());
+        let (mut number, mut strides) = (0_u32, null::<dnnl_dims_t>());
+        ok(query(Query::dnnl_query_primitive_kind, (&raw mut number).cast()));
+        assert_eq!(number, dnnl_primitive_kind_t::dnnl_reorder.0);
+        ok(query(Query::dnnl_query_alg_kind, (&raw mut number).cast()));
+        assert_eq!(number, dnnl_alg_kind_t::dnnl_eltwise_linear.0);
+        ok(query(Query::dnnl_query_strides, (&raw mut strides).cast()));
+        assert_eq!(strides.read()[..2], [3, 1]);
+        assert_eq!(query(Query::dnnl_query_axis_s32, (&raw mut number).cast()), dnnl_status_t::dnnl_unimplemented);
+        assert_eq!(query(Query::dnnl_query_primitive_kind, null_mut()), dnnl_status_t::dnnl_invalid_arguments);
+
+        ok(dnnl_primitive_create(&mut primitive, copy));
+        ok(dnnl_primitive_desc_destroy(copy));
+        ok(dnnl_stream_create(&mut stream, engine, 1));
+        let arguments = [(SOURCE, &source), (DESTINATION, &destination)].map(|(argument, tensor)| {
+            let mut memory = null_mut();
+            ok(dnnl_memory_create(&mut memory, &desc, engine, tensor.bytes.pointer().cast()));
+            dnnl_exec_arg_t { arg: argument.0, memory }
+        });
+        for count in [-1, 1] {
+            let status = dnnl_primitive_execute(primitive, stream, count, arguments.as_ptr());
+            assert_eq!(status, dnnl_status_t::dnnl_invalid_arguments);
+        }
+        ok(dnnl_primitive_execute(primitive, stream, 2, arguments.as_ptr()));
+        ok(dnnl_primitive_destroy(primitive));
+        arguments.iter().for_each(|argument| ok(dnnl_memory_destroy(argument.memory)));
+    }
+    assert_eq!(destination.values(), source.values());
+}
+
+#[test]
+fn random_chains_have_operands_and_finite_references() {
+    sweep(200, |random, target| {
+        let dims: Vec<_> = (0..random.size(1..=4)).map(|_| random.size(1..=4)).collect();
+        let attributes = Attributes { post_ops: Chain::ALL.random(random, &dims), ..Attributes::default() };
+        let operands = Operands::random(random, &plan(&Idle(plain(&dims)), &attributes, target).unwrap());
+        assert!(positions(&dims).all(|at| operands.finish(&at, random.integer(-9..=9), 2.0).is_finite()));
+    });
+}
+
+/// Takes any post-ops and writes nothing.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Idle(MemoryDesc);
+
+impl Problem for Idle {
+    fn plan(&self, planner: &mut Planner) -> Result<Box<dyn Plan>> {
+        planner.accept(Feature::POST_OPS);
+        planner.output(DESTINATION, &self.0);
+        Ok(Box::new(NoWork))
+    }
 }
