@@ -2,5 +2,7 @@
 
 pub mod support;
 
+mod assembler;
 mod framework;
 mod map;
+mod math;

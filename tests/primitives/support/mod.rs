@@ -8,7 +8,7 @@ mod runner;
 pub mod scalar;
 mod tensor;
 
-pub use guarded::{Edge, Guarded};
+pub use guarded::{Edge, Guarded, UNTOUCHED};
 pub use operands::{Chain, Operands};
 pub use random::Random;
 pub use runner::{cases, execute, plan, sweep, targets};
