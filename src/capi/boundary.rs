@@ -134,3 +134,12 @@ pub unsafe fn destroy<T>(object: *mut T) -> dnnl_status_t {
         Ok(())
     })
 }
+
+/// The body of an entry point that changes an object. `change` makes its checks before it writes.
+///
+/// # Safety
+/// As for [`borrow_mut`].
+pub unsafe fn update<T>(object: *mut T, change: impl FnOnce(&mut T) -> Result<()>) -> dnnl_status_t {
+    // SAFETY: the caller's contract.
+    boundary(|| change(unsafe { borrow_mut(object)? }))
+}

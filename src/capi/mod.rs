@@ -8,17 +8,25 @@
 #[macro_use]
 mod macros;
 
+pub mod attributes;
+pub mod blob;
 pub mod boundary;
 pub mod describe;
 pub mod engine;
 pub mod memory;
+pub mod memory_desc;
+pub mod names;
+pub mod post_ops;
 pub mod primitive;
+pub mod quantization;
 pub mod query;
 pub mod settings;
 pub mod types;
+pub mod version;
 
 pub use boundary::*;
 pub use describe::*;
 pub use engine::{Engine, Stream};
 pub use memory::Memory;
+pub use post_ops::PostOps;
 pub use types::*;

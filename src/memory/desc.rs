@@ -140,7 +140,6 @@ impl MemoryDesc {
 
     /// Refuses strides and offsets that reach past [`MAX_ELEMENTS`].
     pub(super) fn checked(self) -> Result<Self> {
-        multiply(self.offset, 1)?;
         for (axis, &stride) in self.strides().iter().enumerate() {
             multiply(stride, 1)?;
             multiply(stride, self.outer_extent(axis))?;
@@ -189,10 +188,24 @@ impl MemoryDesc {
 
     /// Strides are in elements; `None` is row-major. Elements may coincide only through a stride of zero.
     pub fn with_strides(dims: &[usize], data_type: DataType, strides: Option<&[usize]>) -> Result<Self> {
-        let Some(strides) = strides else { return Self::plain(dims, data_type) };
+        strides
+            .map_or_else(|| Self::plain(dims, data_type), |strides| Self::with_layout(dims, data_type, strides, &[], 0))
+    }
+
+    /// Any layout, from the values of [`Self::strides`], [`Self::blocks`] and [`Self::offset`].
+    pub fn with_layout(
+        dims: &[usize],
+        data_type: DataType,
+        strides: &[usize],
+        blocks: &[(usize, usize)],
+        offset: usize,
+    ) -> Result<Self> {
         let mut desc = Self::shaped(dims, data_type, Format::Blocked)?;
         ensure!(strides.len() == dims.len(), "{} strides for {} axes", strides.len(), dims.len());
+        ensure!(offset <= if desc.is_zero() { 0 } else { MAX_ELEMENTS }, "the offset is out of range");
         desc.strides[..dims.len()].copy_from_slice(strides);
+        desc.offset = offset;
+        desc.set_blocks(blocks)?;
         let desc = desc.checked()?;
         let nested = desc.has_runtime_values() || desc.is_empty() || desc.axes_nest();
         ensure!(nested, "strides {strides:?} make the axes of {dims:?} overlap");

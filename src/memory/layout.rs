@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use arrayvec::ArrayVec;
 
-use super::{Dims, Encoding, Format, MAX_BLOCKS, MemoryDesc, RUNTIME};
+use super::{DataType, Dims, Encoding, Format, MAX_BLOCKS, MemoryDesc, RUNTIME};
 
 /// The product of sizes, one of which may be unknown.
 fn volume(sizes: &[usize]) -> usize {
@@ -131,16 +131,24 @@ impl MemoryDesc {
         }
     }
 
+    pub fn buffer_type(&self, index: usize) -> DataType {
+        match self.format {
+            _ if index >= self.buffers() => DataType::Undefined,
+            Format::Sparse(sparse) if sparse.encoding == Encoding::Csr && index == 2 => sparse.pointer_type,
+            Format::Sparse(sparse) if index > 0 => sparse.index_type,
+            _ => self.data_type(),
+        }
+    }
+
     pub fn buffer_size(&self, index: usize) -> usize {
         match self.format {
             _ if self.is_empty() || self.is_any() || index >= self.buffers() => 0,
             _ if self.has_runtime_values() => RUNTIME,
-            Format::Sparse(sparse) => match (sparse.encoding, index) {
+            Format::Sparse(sparse) => self.buffer_type(index).bytes(match (sparse.encoding, index) {
                 (Encoding::Packed, _) => 0,
-                (_, 0) => self.data_type().bytes(sparse.nonzeros),
-                (Encoding::Csr, 2) => sparse.pointer_type.bytes(self.dims[0] + 1),
-                _ => sparse.index_type.bytes(sparse.nonzeros),
-            },
+                (Encoding::Csr, 2) => self.dims[0] + 1,
+                _ => sparse.nonzeros,
+            }),
             _ => {
                 let moving = (0..self.rank()).filter(|&axis| self.outer_extent(axis) > 1);
                 let lengths = moving.map(|axis| self.outer_extent(axis) * self.strides[axis]);
