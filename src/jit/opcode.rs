@@ -31,6 +31,11 @@ impl Opcode {
         Self { sse: INVALID as usize, avx: avx as usize, avx512: avx as usize + 2 }
     }
 
+    /// The AVX forms for doubles come between those of a fused multiply-add.
+    const fn fused(avx: Code) -> Self {
+        Self { avx512: avx as usize + 4, ..Self::from_avx(avx) }
+    }
+
     const fn avx512(code: Code) -> Self {
         Self::new(INVALID, INVALID, code)
     }
@@ -88,10 +93,10 @@ pub(super) const MINIMUM: Opcode = Opcode::all(Minps_xmm_xmmm128);
 pub(super) const SQUARE_ROOT: Opcode = Opcode::all(Sqrtps_xmm_xmmm128);
 pub(super) const ROUND: Opcode =
     Opcode::new(Roundps_xmm_xmmm128_imm8, VEX_Vroundps_xmm_xmmm128_imm8, EVEX_Vrndscaleps_xmm_k1z_xmmm128b32_imm8);
-pub(super) const MULTIPLY_ADD_213: Opcode = Opcode::from_avx(VEX_Vfmadd213ps_xmm_xmm_xmmm128);
-pub(super) const MULTIPLY_ADD_132: Opcode = Opcode::from_avx(VEX_Vfmadd132ps_xmm_xmm_xmmm128);
-pub(super) const MULTIPLY_ADD_231: Opcode = Opcode::from_avx(VEX_Vfmadd231ps_xmm_xmm_xmmm128);
-pub(super) const MULTIPLY_SUBTRACT_231: Opcode = Opcode::from_avx(VEX_Vfnmadd231ps_xmm_xmm_xmmm128);
+pub(super) const MULTIPLY_ADD_213: Opcode = Opcode::fused(VEX_Vfmadd213ps_xmm_xmm_xmmm128);
+pub(super) const MULTIPLY_ADD_132: Opcode = Opcode::fused(VEX_Vfmadd132ps_xmm_xmm_xmmm128);
+pub(super) const MULTIPLY_ADD_231: Opcode = Opcode::fused(VEX_Vfmadd231ps_xmm_xmm_xmmm128);
+pub(super) const MULTIPLY_SUBTRACT_231: Opcode = Opcode::fused(VEX_Vfnmadd231ps_xmm_xmm_xmmm128);
 pub(super) const COMPARE: Opcode = Opcode::all(Cmpps_xmm_xmmm128_imm8);
 pub(super) const BLEND: Opcode =
     Opcode::new(INVALID, VEX_Vblendvps_xmm_xmm_xmmm128_xmm, EVEX_Vblendmps_xmm_k1z_xmm_xmmm128b32);
