@@ -265,7 +265,9 @@ impl Asm {
         instruction.set_memory_index(address.index);
         instruction.set_memory_index_scale(address.scale);
         instruction.set_memory_displacement64(address.displacement as u64);
+        // Bochs 3.0, which `.ci/emulate` runs, doubles this instruction's displacement if it is one byte long.
+        let is_long = address.is_constant() || instruction.code() == Code::EVEX_Vpinsrb_xmm_xmm_r32m8_imm8;
         // Size 1 lets the encoder pick the shortest form.
-        instruction.set_memory_displ_size(if address.is_constant() { 8 } else { (address.displacement != 0).into() });
+        instruction.set_memory_displ_size(if is_long { 8 } else { (address.displacement != 0).into() });
     }
 }
