@@ -6,7 +6,7 @@ use arrayvec::ArrayVec;
 
 use super::*;
 use crate::error::Result;
-use crate::memory::{Attributes, Dims, Format, MAX_ELEMENTS, MAX_RANK, MemoryDesc, Propagation};
+use crate::memory::{Argument, Attributes, Dims, Format, MAX_ELEMENTS, MAX_RANK, MemoryDesc, Propagation};
 use crate::primitive::{Descriptor, Kind, Problem};
 use crate::runtime::{Isa, Target};
 use crate::{ensure, ensure_served};
@@ -110,4 +110,14 @@ pub unsafe fn hint<'a>(hint: *const Descriptor, kind: Kind) -> Result<Option<&'a
     let hint = unsafe { hint.as_ref() };
     ensure!(hint.is_none_or(|hint| hint.kind == kind), "the hint is not a {kind:?} primitive");
     Ok(hint)
+}
+
+/// The layout of a hint's destination, which `any` follows in a backward primitive. Zero without a hint.
+///
+/// # Safety
+/// As for [`borrow`].
+pub unsafe fn hinted_layout<'a>(forward: *const Descriptor, kind: Kind) -> Result<&'a MemoryDesc> {
+    // SAFETY: the caller's contract.
+    let forward = unsafe { hint(forward, kind) }?;
+    Ok(forward.map_or(const { &MemoryDesc::ZERO }, |forward| forward.desc(Argument::DESTINATION)))
 }

@@ -9,6 +9,13 @@ use crate::memory::{BinaryAlgorithm, Eltwise, EltwiseAlgorithm, Float};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
     Eltwise(Eltwise),
+    /// Replaces the value by the function's slope there.
+    Derivative(Eltwise),
+    /// Makes every step read `operand` multiplied by the operand `scale`.
+    ScaleOperand {
+        operand: usize,
+        scale: usize,
+    },
     /// `value = algorithm(value, operand)`.
     Binary(BinaryAlgorithm, usize),
     /// `value` where `condition` is not zero, `other` elsewhere.
@@ -35,13 +42,15 @@ impl Step {
     fn cost(&self) -> usize {
         use EltwiseAlgorithm::*;
         match self {
+            Self::Derivative(function) if function.algorithm == Relu => 3,
+            Self::Derivative(_) => 30,
             Self::Eltwise(function) => match function.algorithm {
                 Abs | Clip | ClipV2 | Linear | Relu | Round | Square => 1,
                 HardSigmoid | HardSwish | Sqrt => 4,
                 _ => 20,
             },
             Self::Binary(BinaryAlgorithm::Divide, _) => 6,
-            Self::Binary(..) | Self::Sum { .. } => 1,
+            Self::Binary(..) | Self::ScaleOperand { .. } | Self::Sum { .. } => 1,
             Self::Select { .. } | Self::Prelu(_) => 3,
         }
     }
@@ -49,6 +58,8 @@ impl Step {
     fn apply<'a>(&self, value: Vector<'a>, load: &dyn Fn(usize) -> Vector<'a>) -> Vector<'a> {
         match *self {
             Self::Eltwise(function) => value.eltwise(&function),
+            Self::Derivative(function) => value.derivative(&function),
+            Self::ScaleOperand { .. } => value,
             Self::Binary(algorithm, operand) => value.binary(algorithm, load(operand)),
             Self::Select { other, condition } => {
                 let is_false = load(condition).compare(Comparison::Equal, 0.0);
@@ -80,6 +91,12 @@ impl Epilogue {
 
     /// Emits the steps. `load` gives an operand's values for the same lanes as `value`.
     pub fn apply<'a>(&self, value: Vector<'a>, load: &dyn Fn(usize) -> Vector<'a>) -> Vector<'a> {
-        self.0.iter().fold(value, |value, step| step.apply(value, load))
+        let scaled = |wanted| {
+            self.0.iter().fold(load(wanted), |loaded, step| match *step {
+                Step::ScaleOperand { operand, scale } if operand == wanted => loaded * load(scale),
+                _ => loaded,
+            })
+        };
+        self.0.iter().fold(value, |value, step| step.apply(value, &scaled))
     }
 }

@@ -237,6 +237,11 @@ impl MemoryDesc {
         if self.is_zero() { Self::ZERO } else { Self { data_type, ..self.clone() } }
     }
 
+    /// The same tensor in a buffer that starts at its first element.
+    pub fn without_offset(&self) -> Self {
+        Self { offset: 0, ..self.clone() }
+    }
+
     pub fn rank(&self) -> usize {
         self.rank.into()
     }

@@ -14,6 +14,18 @@ pub struct Tensor {
     pub desc: MemoryDesc,
 }
 
+impl Planner<'_> {
+    /// As [`Self::input`], keeping the descriptor.
+    pub fn tensor_input(&mut self, argument: Argument, desc: &MemoryDesc) -> Tensor {
+        Tensor { slot: self.input(argument, desc), desc: desc.clone() }
+    }
+
+    /// As [`Self::output`], keeping the descriptor.
+    pub fn tensor_output(&mut self, argument: Argument, desc: &MemoryDesc) -> Tensor {
+        Tensor { slot: self.output(argument, desc), desc: desc.clone() }
+    }
+}
+
 /// An epilogue under construction. Each operand has the result's rank, and one element where it is broadcast.
 #[derive(Clone, Debug, Default)]
 pub struct Fusion {
@@ -78,6 +90,17 @@ impl Fusion {
     pub fn scale(&mut self, planner: &mut Planner, of: Argument) -> Result<()> {
         let slot = planner.scales(of, &self.dims)?;
         self.combine_quantization(BinaryAlgorithm::Multiply, slot, planner.attributes.scales(of))
+    }
+
+    /// Multiplies an operand, or else the result, by the one scale of `of`, if it has one.
+    pub fn scale_whole(&mut self, planner: &mut Planner, of: Argument, operand: Option<usize>) -> Result<()> {
+        let Some(shape) = planner.attributes.scales(of) else { return Ok(()) };
+        ensure_served!(shape.mask == 0, "argument {} takes one scale only", of.0);
+        let desc = MemoryDesc::plain(&masked_dims(&self.dims, 0), shape.data_type)?;
+        let scale = self.operand(planner.scales(of, &self.dims)?, desc)?;
+        let on_result = Step::Binary(BinaryAlgorithm::Multiply, scale);
+        self.epilogue.0.push(operand.map_or(on_result, |operand| Step::ScaleOperand { operand, scale }));
+        Ok(())
     }
 
     /// Divides by the destination's scales and adds its zero points, as the last steps.

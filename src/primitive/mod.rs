@@ -1,8 +1,12 @@
 //! Primitives: a problem says what to compute, a plan how, and an operation runs it.
 
 pub mod convolution;
+pub mod elementwise;
 mod framework;
 pub mod fusion;
 pub mod geometry;
+pub mod nest;
+pub mod rearrange;
+pub mod reorder;
 
 pub use framework::*;

@@ -6,3 +6,4 @@ mod assembler;
 mod framework;
 mod map;
 mod math;
+mod reorder;

@@ -100,7 +100,7 @@ impl Map {
 }
 
 /// The byte that holds the element at `offset`.
-fn bytes(data_type: DataType, offset: isize) -> isize {
+pub fn bytes(data_type: DataType, offset: isize) -> isize {
     (offset * data_type.bits() as isize) >> 3
 }
 
