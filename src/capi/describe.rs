@@ -7,6 +7,7 @@ use arrayvec::ArrayVec;
 use super::*;
 use crate::error::Result;
 use crate::memory::{Argument, Attributes, Dims, Format, MAX_ELEMENTS, MAX_RANK, MemoryDesc, Propagation};
+use crate::primitive::geometry::{SPATIAL_AXES, Window};
 use crate::primitive::{Descriptor, Kind, Problem};
 use crate::runtime::{Isa, Target};
 use crate::{ensure, ensure_served};
@@ -93,6 +94,23 @@ pub unsafe fn optional_spatial(values: *const dnnl_dim_t, tensor: &MemoryDesc) -
     static ZEROS: dnnl_dims_t = [0; MAX_RANK];
     // SAFETY: the caller's contract.
     unsafe { spatial(if values.is_null() { ZEROS.as_ptr() } else { values }, tensor) }
+}
+
+/// A window over `tensor`, from its strides, dilations (null for none) and padding before and after.
+///
+/// # Safety
+/// As for [`signed_spatial`], of each list.
+pub unsafe fn window(mut lists: [*const dnnl_dim_t; 4], tensor: &MemoryDesc) -> Result<Window> {
+    ensure!((3..=2 + SPATIAL_AXES).contains(&tensor.rank()), "an image needs one to three spatial axes");
+    if lists[1].is_null() {
+        lists[1] = const { &[0; SPATIAL_AXES] }.as_ptr();
+    }
+    if lists[3].is_null() {
+        lists[3] = lists[2];
+    }
+    // SAFETY: the caller's contract.
+    let list = |index: usize| unsafe { signed_spatial(lists[index], tensor) }.map(|list| list.into_iter().collect());
+    Ok(Window { strides: list(0)?, dilations: list(1)?, padding_before: list(2)?, padding_after: list(3)? })
 }
 
 pub fn forward(kind: dnnl_prop_kind_t) -> Result<Propagation> {

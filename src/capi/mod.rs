@@ -11,6 +11,7 @@ mod macros;
 pub mod attributes;
 pub mod blob;
 pub mod boundary;
+pub mod convolution;
 pub mod describe;
 pub mod elementwise;
 pub mod engine;

@@ -1,5 +1,6 @@
 //! Primitives: a problem says what to compute, a plan how, and an operation runs it.
 
+pub mod conversion;
 pub mod convolution;
 pub mod elementwise;
 mod framework;

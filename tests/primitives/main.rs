@@ -3,6 +3,7 @@
 pub mod support;
 
 mod assembler;
+mod convolution;
 mod framework;
 mod map;
 mod math;

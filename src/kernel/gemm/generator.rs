@@ -96,20 +96,19 @@ impl<'a> Emitter<'a> {
         let in_partials = |act: &dyn Fn(&Vector, Address), partials: &Scalar| {
             sums.iter().enumerate().for_each(|(index, sum)| act(sum, partials.at(index * vector_bytes)));
         };
-        if gemm.has_partials {
-            let (sets, partials) = (asm.scalar(argument!(asm, resume)), asm.scalar(self.partials));
-            asm.consume(&sets, 1, || {
-                in_partials(&|sum, address| self.accumulate(sum, address), &partials);
-                asm.advance(&partials, argument!(asm, partials_stride));
-            });
-        }
         if gemm.fetches_output {
             asm.when(argument!(asm, suspend), Relation::Equal, 0, || self.fetch_output());
         }
         self.depth(&sums);
         let end = asm.label();
         if gemm.has_partials {
-            let partials = asm.scalar(self.partials);
+            // Adding earlier sums last keeps a long depth from losing its small terms.
+            let (sets, partials) = (asm.scalar(argument!(asm, resume)), asm.scalar(self.partials));
+            asm.consume(&sets, 1, || {
+                in_partials(&|sum, address| self.accumulate(sum, address), &partials);
+                asm.advance(&partials, argument!(asm, partials_stride));
+            });
+            asm.set(&partials, self.partials);
             asm.advance(self.partials, sums.len() * vector_bytes);
             asm.when(argument!(asm, suspend), Relation::NotEqual, 0, || {
                 in_partials(&|sum, address| sum.save(address), &partials);

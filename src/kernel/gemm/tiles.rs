@@ -24,6 +24,28 @@ pub struct RowRun<T> {
     pub taps: T,
 }
 
+impl<T: Clone> RowRun<T> {
+    /// The fewest runs that hold `rows` in order.
+    pub fn join<R: AsRef<[isize]>>(rows: impl IntoIterator<Item = R>, taps: T) -> Vec<Self> {
+        let mut runs: Vec<Self> = Vec::new();
+        for row in rows {
+            let row = row.as_ref();
+            if let Some(run) = runs.last_mut() {
+                let distances = row.iter().zip(&run.first).map(|(offset, first)| offset - first);
+                if run.count == 1 {
+                    run.step = distances.clone().collect();
+                }
+                if distances.eq(run.step.iter().map(|step| step * run.count as isize)) {
+                    run.count += 1;
+                    continue;
+                }
+            }
+            runs.push(Self { count: 1, first: row.to_vec(), step: vec![0; row.len()], taps: taps.clone() });
+        }
+        runs
+    }
+}
+
 /// The words of a record: how many tiles it stands for, the bytes in `taps` where their list starts and ends, and for
 /// each of the [`Offsets`] the step from tile to tile and then the first tile's rows.
 pub(super) mod record {

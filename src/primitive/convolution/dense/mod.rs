@@ -1,22 +1,29 @@
-//! Convolution as a batch-reduce GEMM.
+//! Convolution as a batch-reduce GEMM, for any job.
+
+mod cost;
+mod execution;
+mod gradient;
+mod plan;
+mod program;
+mod staging;
+mod sweep;
+mod weights;
+
+pub use gradient::plan as plan_gradient;
+pub use plan::plan;
 
 use super::{Correlation, WeightGradient, WeightsLayout};
-use crate::error::{Error, Result};
-use crate::primitive::{Plan, Planner};
+use crate::kernel::gemm::Product;
 use crate::runtime::Isa;
 
-pub fn weights_layout(_: &Correlation, _: Isa) -> WeightsLayout {
-    WeightsLayout { order: [0, 1, 2, 3, 4, 5], blocks: Vec::new() }
+fn product(job: &Correlation, isa: Isa) -> Product {
+    Product::choose(isa, job.input.desc.data_type(), job.weights.desc.data_type(), job.zero_points.is_some())
 }
 
-pub fn gradient_layout(_: &WeightGradient, _: Isa) -> WeightsLayout {
-    WeightsLayout { order: [0, 1, 2, 3, 4, 5], blocks: Vec::new() }
+pub fn weights_layout(job: &Correlation, isa: Isa) -> WeightsLayout {
+    weights::packed_layout(isa, product(job, isa), job.channels())
 }
 
-pub fn plan(_: Correlation, _: &mut Planner) -> Result<Box<dyn Plan>> {
-    Err(Error::Unimplemented("dense convolution".into()))
-}
-
-pub fn plan_gradient(_: WeightGradient, _: &mut Planner) -> Result<Box<dyn Plan>> {
-    Err(Error::Unimplemented("dense weight gradient".into()))
+pub fn gradient_layout(job: &WeightGradient, isa: Isa) -> WeightsLayout {
+    weights::packed_layout(isa, Product::Float, (job.shape.in_channels, job.shape.out_channels))
 }

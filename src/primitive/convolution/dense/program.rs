@@ -1,0 +1,296 @@
+//! The kernel calls that compute one channel tile of one block, for each class of either.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::cost::Orientation;
+use super::plan::{DensePlan, tune};
+use super::sweep::{HEIGHT, PIXEL_AXES, Pixel, WIDTH, combinations, dot, union};
+use super::weights::lanes_for;
+use crate::error::Result;
+use crate::jit::Kernel;
+use crate::kernel::gemm::{Call, Gemm, RowRun, Stream, Tap, Tiles};
+use crate::memory::MemoryDesc;
+use crate::primitive::convolution::weights_axis;
+use crate::runtime::Isa;
+
+/// The taps that a tile uses along each axis; empty if it sees only padding.
+type TapBox = Pixel<Range<usize>>;
+
+pub struct Invocation {
+    kernel: Kernel,
+    tiles: Tiles,
+    /// Bytes of partial sums that it keeps.
+    partials: usize,
+}
+
+impl Invocation {
+    /// A kernel for each table. `gemm` lacks only its rows.
+    pub fn all(isa: Isa, mut gemm: Gemm, tables: impl IntoIterator<Item = Tiles>) -> Result<Vec<Self>> {
+        let row_bytes = gemm.columns.next_multiple_of(lanes_for(isa, gemm.columns)) * 4;
+        let invocation = |tiles: Tiles| {
+            gemm.rows = tiles.rows;
+            Ok(Self { kernel: Kernel::new(isa, &gemm)?, partials: tiles.count * tiles.rows * row_bytes, tiles })
+        };
+        tables.into_iter().map(invocation).collect()
+    }
+
+    /// Leaves `call.partials` past their sums.
+    ///
+    /// # Safety
+    /// As for [`Call::run`].
+    #[inline]
+    pub unsafe fn run_all(invocations: &[Self], call: &mut Call) {
+        for invocation in invocations {
+            // SAFETY: the caller's contract.
+            unsafe { call.run(&invocation.kernel, &invocation.tiles) };
+            call.partials = call.partials.wrapping_add(invocation.partials);
+        }
+    }
+}
+
+/// Invocations that go through the depth together, a chunk at a time.
+pub struct Stage {
+    pub invocations: Arc<[Invocation]>,
+    /// Bytes from the block's start in the image, and then in each stream.
+    pub offsets: Vec<usize>,
+}
+
+pub struct Builder<'a> {
+    pub plan: &'a DensePlan,
+    /// The output and the epilogue's operands.
+    pub streams: Vec<&'a MemoryDesc>,
+}
+
+/// Elements from the start of a stream to an output channel.
+pub fn channel_offset(stream: &MemoryDesc, channel: usize) -> usize {
+    if stream.dims()[1] == 1 { 0 } else { stream.offset_along(1, channel) }
+}
+
+/// Gives equal items equal numbers, from 1, and none to those that are all zeros but for the first item.
+fn row_maps<T: PartialEq + AsRef<[usize]>>(items: Vec<T>) -> (Vec<Option<usize>>, Vec<T>) {
+    let mut distinct = Vec::new();
+    let mut number = |item: T| match distinct.iter().position(|known| *known == item) {
+        _ if !distinct.is_empty() && item.as_ref().iter().all(|&offset| offset == 0) => None,
+        Some(index) => Some(index + 1),
+        None => {
+            distinct.push(item);
+            Some(distinct.len())
+        }
+    };
+    (items.into_iter().map(&mut number).collect(), distinct)
+}
+
+impl Builder<'_> {
+    /// `channels` are output channels of the first group that `group` stands for.
+    pub fn stages(&self, block: Pixel<&Range<usize>>, group: usize, channels: Range<usize>) -> Result<Vec<Stage>> {
+        let plan = self.plan;
+        let first = group * plan.job.channels().1 + channels.start;
+        let relative = |desc: &MemoryDesc| -> Vec<usize> {
+            let origin = channel_offset(desc, first);
+            (first..first + channels.len()).map(|channel| channel_offset(desc, channel).wrapping_sub(origin)).collect()
+        };
+        let by_channel: Vec<Vec<usize>> = self.streams.iter().map(|desc| relative(desc)).collect();
+        let weights = &plan.job.weights.desc;
+        let weight = |channel: usize| weights.data_type().bytes(weights.offset_along(weights_axis::OUT, channel));
+        let weight_rows: Vec<usize> =
+            channels.clone().map(|channel| weight(channel).wrapping_sub(weight(channels.start))).collect();
+
+        let mut stages = Vec::new();
+        let phases = plan.sweeps.each_ref().map(|sweep| (0..sweep.phases.len()).collect::<Vec<_>>());
+        for phase in combinations(&phases).map(|phase| phase.map(|&phase| phase)) {
+            let counts: Pixel<usize> =
+                std::array::from_fn(|axis| plan.sweeps[axis].positions_in(phase[axis], block[axis]));
+            if counts.contains(&0) {
+                continue;
+            }
+            if plan.by_channels() {
+                let invocations = self.pixels_as_rows(block, phase, &by_channel, &weight_rows)?;
+                stages.push(Stage { invocations, offsets: self.offsets(phase, [0; PIXEL_AXES]) });
+            } else {
+                self.pixels_as_columns(counts, phase, &by_channel, &weight_rows, &mut stages)?;
+            }
+        }
+        Ok(stages)
+    }
+
+    /// Elements from position to position in a stream.
+    fn position_steps(&self, stream: usize) -> Pixel<usize> {
+        let step = |axis: usize| match &self.plan.sweeps[axis] {
+            sweep if sweep.positions() > 1 => self.plan.strides[1 + stream][axis] * sweep.period,
+            _ => 0,
+        };
+        std::array::from_fn(step)
+    }
+
+    fn offsets(&self, phase: Pixel<usize>, position: Pixel<usize>) -> Vec<usize> {
+        let plan = self.plan;
+        let in_stream = |(stream, desc): (usize, &&MemoryDesc)| {
+            desc.data_type().bytes(dot(phase, plan.strides[1 + stream]) + dot(position, self.position_steps(stream)))
+        };
+        let in_image = dot(position, plan.view.position_steps(&plan.sweeps));
+        std::iter::once(in_image).chain(self.streams.iter().enumerate().map(in_stream)).collect()
+    }
+
+    fn all_taps(&self, phase: Pixel<usize>) -> Pixel<Range<usize>> {
+        std::array::from_fn(|axis| 0..self.plan.sweeps[axis].phases[phase[axis]].len())
+    }
+
+    fn tap_list(&self, phase: Pixel<usize>, taps: &TapBox) -> Vec<Tap> {
+        let (plan, weights) = (self.plan, &self.plan.job.weights.desc);
+        if taps.iter().any(Range::is_empty) {
+            return Vec::new();
+        }
+        let along = |axis: usize| -> Vec<[usize; 2]> {
+            if axis == 0 || axis == WIDTH && plan.depth.holds_width {
+                return vec![[0, 0]];
+            }
+            let in_weights = |index| weights.data_type().bytes(weights.offset_along(weights_axis::IN + axis, index));
+            let taps = plan.sweeps[axis].phases[phase[axis]][taps[axis].clone()].iter();
+            taps.map(|tap| [plan.view.tap(&plan.sweeps, axis, tap.offset), in_weights(tap.index)]).collect()
+        };
+        let tap = |parts: Pixel<&[usize; 2]>| {
+            let [image, weights] = [0, 1].map(|side| parts.iter().map(|part| part[side] as isize).sum());
+            if plan.by_channels() { Tap { left: image, right: weights } } else { Tap { left: weights, right: image } }
+        };
+        combinations(&std::array::from_fn(along)).map(tap).collect()
+    }
+
+    /// The kernels for `runs`. `gemm` lacks only what all kernels of the plan share.
+    fn invocations(&self, phase: Pixel<usize>, runs: &[RowRun<TapBox>], gemm: Gemm) -> Result<Arc<[Invocation]>> {
+        let (plan, depth, isa) = (self.plan, self.plan.depth, self.plan.target.isa);
+        let vectors = gemm.columns.div_ceil(isa.lanes());
+        let tables = Tiles::cover(runs, plan.product.most_rows(isa, vectors), union, |taps| self.tap_list(phase, taps));
+        let gemm = Gemm {
+            product: plan.product,
+            block: depth.block,
+            has_taps: plan.has_taps(),
+            has_tail: !depth.steps.is_multiple_of(depth.block),
+            has_partials: plan.partials.is_present(),
+            fetches_output: tune("F", 1) == 1 && plan.job.output.desc.size() > plan.target.l2_bytes / 2,
+            epilogue: plan.job.fusion.epilogue.clone(),
+            ..gemm
+        };
+        Ok(Invocation::all(isa, gemm, tables)?.into())
+    }
+
+    fn streams(&self, row_maps: Vec<Option<usize>>, columns: impl Fn(usize) -> Vec<usize>) -> Vec<Stream> {
+        let stream = |(index, row_map)| Stream {
+            data_type: self.streams[index as usize].data_type(),
+            row_map,
+            columns: columns(index),
+        };
+        row_maps.into_iter().enumerate().map(stream).collect()
+    }
+
+    fn pixels_as_rows(
+        &self,
+        block: Pixel<&Range<usize>>,
+        phase: Pixel<usize>,
+        by_channel: &[Vec<usize>],
+        weight_rows: &[usize],
+    ) -> Result<Arc<[Invocation]>> {
+        let (plan, weights) = (self.plan, &self.plan.job.weights.desc);
+        let (maps, mut steps) = row_maps((0..self.streams.len()).map(|stream| self.position_steps(stream)).collect());
+        steps.insert(0, plan.view.position_steps(&plan.sweeps));
+
+        let mut regions: Pixel<_> = std::array::from_fn(|axis| plan.sweeps[axis].regions(phase[axis], block[axis]));
+        // Skipping the padding at the ends of long rows saves less than walking them out of order costs.
+        let width = &plan.sweeps[WIDTH];
+        if plan.depth.holds_width || width.positions() > tune("S", 20) * (width.positions() - width.interior().len()) {
+            regions[WIDTH] =
+                vec![(0..width.positions_in(phase[WIDTH], block[WIDTH]), self.all_taps(phase)[WIDTH].clone())];
+        }
+        let mut boxes: Vec<_> = combinations(&regions).collect();
+        // Going back and forth keeps regions with similar taps together, as a tile may span two.
+        boxes.chunks_mut(regions[WIDTH].len()).skip(1).step_by(2).for_each(|row| row.reverse());
+        let mut runs = Vec::new();
+        for region in boxes {
+            let taps = region.map(|part| part.1.clone());
+            let along = (0..PIXEL_AXES).rfind(|&axis| region[axis].0.len() > 1).unwrap_or(WIDTH);
+            let starts: Pixel<Vec<usize>> = std::array::from_fn(|axis| {
+                region[axis].0.clone().take(if axis == along { 1 } else { usize::MAX }).collect()
+            });
+            runs.extend(combinations(&starts).map(|start| RowRun {
+                count: region[along].0.len(),
+                first: steps.iter().map(|&steps| dot(start.map(|&index| index), steps) as isize).collect(),
+                step: steps.iter().map(|steps| steps[along] as isize).collect(),
+                taps: taps.clone(),
+            }));
+        }
+        let gemm = Gemm {
+            columns: weight_rows.len(),
+            left: plan.depth.image,
+            right: plan.depth.weights,
+            right_type: weights.data_type(),
+            right_vectors: weight_rows.iter().copied().step_by(plan.target.isa.lanes()).collect(),
+            right_is_padded: weights.block(weights_axis::OUT) > 1,
+            lines_ahead: self.fetch_ahead().div_ceil(64),
+            streams: self.streams(maps, |stream| by_channel[stream].clone()),
+            ..Gemm::default()
+        };
+        self.invocations(phase, &runs, gemm)
+    }
+
+    /// Bytes of the next weights to fetch with each block of steps, so that one pass over the rows brings them all.
+    pub fn fetch_ahead(&self) -> usize {
+        /// More prefetches than this hold up the loads that are needed now.
+        const MOST_BYTES: usize = 256;
+        let plan = self.plan;
+        if !plan.by_channels() || plan.job.weights.desc.size() < plan.target.l1_bytes * tune("P", 4) {
+            return 0;
+        }
+        let pixels: usize = plan.grid.blocks.iter().map(|blocks| blocks.size).product();
+        let rows = plan.product.most_rows(plan.target.isa, plan.columns.div_ceil(plan.target.isa.lanes()));
+        (plan.depth.block * plan.depth.weights.step * rows * 5 / 4).div_ceil(pixels).min(MOST_BYTES)
+    }
+
+    fn pixels_as_columns(
+        &self,
+        mut counts: Pixel<usize>,
+        phase: Pixel<usize>,
+        by_channel: &[Vec<usize>],
+        weight_rows: &[usize],
+        stages: &mut Vec<Stage>,
+    ) -> Result<()> {
+        let (plan, lanes) = (self.plan, self.plan.target.isa.lanes());
+        let (maps, distinct) = row_maps(by_channel.iter().collect());
+        let row = |row: usize| {
+            std::iter::once(weight_rows[row])
+                .chain(distinct.iter().map(|map| map[row]))
+                .map(|offset| offset as isize)
+                .collect::<Vec<_>>()
+        };
+        let runs = RowRun::join((0..weight_rows.len()).map(row), self.all_taps(phase));
+        let kernels = |columns: usize| {
+            let gemm = Gemm {
+                columns,
+                left: plan.depth.weights,
+                right: plan.depth.image,
+                right_type: plan.product.left_type(),
+                right_vectors: (0..columns).step_by(lanes).map(|column| column * size_of::<f32>()).collect(),
+                right_is_padded: true,
+                streams: self.streams(maps.clone(), |stream| {
+                    (0..columns).map(|column| column * self.position_steps(stream)[WIDTH]).collect()
+                }),
+                ..Gemm::default()
+            };
+            self.invocations(phase, &runs, gemm)
+        };
+
+        let width = std::mem::replace(&mut counts[WIDTH], 1);
+        let line =
+            width * if plan.orientation == Orientation::Plane { std::mem::replace(&mut counts[HEIGHT], 1) } else { 1 };
+        let full = kernels(plan.columns.min(line))?;
+        let last = kernels((line - 1) % plan.columns + 1)?;
+        for start in combinations(&counts.map(|count| (0..count).collect())) {
+            for column in (0..line).step_by(plan.columns) {
+                let mut position = start.map(|&index| index);
+                (position[HEIGHT], position[WIDTH]) = (position[HEIGHT] + column / width, column % width);
+                let invocations = if column + plan.columns < line { &full } else { &last }.clone();
+                stages.push(Stage { invocations, offsets: self.offsets(phase, position) });
+            }
+        }
+        Ok(())
+    }
+}
