@@ -70,6 +70,7 @@ impl<'a> Emitter<'a> {
         }
         asm.count_down(repeats, || {
             self.tile();
+            self.ahead.iter().for_each(|ahead| asm.advance(ahead, self.gemm.lines_ahead * LINE));
             let record = asm.scalar(self.record);
             asm.advance(self.left, record.at(record::step(rows, 0) * WORD));
             for (index, map) in self.mapped_streams() {
@@ -142,75 +143,67 @@ impl<'a> Emitter<'a> {
         let (asm, gemm) = (self.asm, self.gemm);
         let record = asm.scalar(self.record);
         let rows = self.row_offsets(&record, 0);
-        let block = |left: &Scalar, right: &Scalar| {
-            (0..gemm.block).for_each(|step| self.step(sums, &rows, left, right, step));
-            self.fetch_ahead();
-        };
-        let tail = |left: &Scalar, right: &Scalar, steps: &Scalar| {
-            asm.count_down(steps, || {
-                self.step(sums, &rows, left, right, 0);
-                asm.advance(left, gemm.left.step);
-                asm.advance(right, gemm.right.step);
-            });
-        };
+        let inputs = || [self.left, argument!(asm, right)].map(|at| asm.scalar(at));
         if !gemm.has_taps {
             drop(record);
-            let [left, right, depth] =
-                [self.left, argument!(asm, right), argument!(asm, depth)].map(|at| asm.scalar(at));
-            asm.consume(&depth, gemm.block, || {
-                block(&left, &right);
-                asm.advance(&left, gemm.left.block);
-                asm.advance(&right, gemm.right.block);
-            });
-            if gemm.has_tail {
-                asm.when(&depth, Relation::Greater, 0, || tail(&left, &right, &depth));
-            }
-            return;
+            return self.steps(sums, &rows, &inputs());
         }
-
-        let [first_tap, last_tap] = [record::TAPS_START, record::TAPS_END].map(|word| {
+        let [tap, last_tap] = [record::TAPS_START, record::TAPS_END].map(|word| {
             let tap = asm.scalar(record.at(word * WORD));
             asm.advance(&tap, argument!(asm, taps));
-            asm.variable(&tap)
+            tap
         });
+        let last_tap = asm.variable(&{ last_tap });
         drop(record);
-        let [left, right, depth] = [self.left, argument!(asm, right), argument!(asm, depth)].map(|at| asm.variable(at));
-        let each_tap = |body: &dyn Fn(&Scalar, &Scalar)| {
-            let (tap, next_tap) = (asm.scalar(first_tap), asm.label());
+        asm.when(&tap, Relation::NotEqual, last_tap, || {
+            let next_tap = asm.label();
             asm.bind(next_tap);
-            let [left, right] =
-                [(left, offset_of!(Tap, left)), (right, offset_of!(Tap, right))].map(|(base, field)| {
-                    let pointer = asm.scalar(base);
-                    asm.advance(&pointer, tap.at(field));
-                    pointer
-                });
+            let inputs = inputs();
+            asm.advance(&inputs[0], tap.at(offset_of!(Tap, left)));
+            asm.advance(&inputs[1], tap.at(offset_of!(Tap, right)));
             asm.advance(&tap, size_of::<Tap>());
-            body(&left, &right);
+            self.steps(sums, &rows, &inputs);
             asm.jump_if(&tap, Relation::NotEqual, last_tap, next_tap);
-        };
-        asm.when(first_tap, Relation::NotEqual, last_tap, || {
-            asm.consume(depth, gemm.block, || {
-                each_tap(&block);
-                asm.advance(left, gemm.left.block);
-                asm.advance(right, gemm.right.block);
-            });
-            if gemm.has_tail {
-                asm.when(depth, Relation::Greater, 0, || {
-                    each_tap(&|left, right| tail(left, right, &asm.scalar(depth)))
-                });
-            }
         });
     }
 
-    fn fetch_ahead(&self) {
+    /// The whole depth of one tap.
+    fn steps(&self, sums: &[Vector<'a>], rows: &[Scalar], [left, right]: &[Scalar; 2]) {
+        let (asm, gemm) = (self.asm, self.gemm);
+        let block = || {
+            (0..gemm.block).for_each(|step| self.step(sums, rows, left, right, step));
+            self.fetch_ahead(right);
+        };
+        if gemm.is_one_block {
+            return block();
+        }
+        let depth = asm.scalar(argument!(asm, depth));
+        asm.consume(&depth, gemm.block, || {
+            block();
+            asm.advance(left, gemm.left.block);
+            asm.advance(right, gemm.right.block);
+        });
+        if gemm.has_tail {
+            asm.when(&depth, Relation::Greater, 0, || {
+                asm.count_down(&depth, || {
+                    self.step(sums, rows, left, right, 0);
+                    asm.advance(left, gemm.left.step);
+                    asm.advance(right, gemm.right.step);
+                });
+            });
+        }
+    }
+
+    fn fetch_ahead(&self, right: &Scalar) {
         let Some(ahead) = &self.ahead else { return };
         let mut starts = self.gemm.right_vectors.clone();
         // Vectors that lie side by side are one stream.
         starts.dedup_by(|next, kept| next.abs_diff(*kept) < self.gemm.right.step);
         for start in starts {
-            (0..self.gemm.lines_ahead).for_each(|line| self.asm.prefetch_far(ahead.at(start + line * LINE)));
+            for line in 0..self.gemm.lines_ahead {
+                self.asm.prefetch_far(right.indexed(ahead, 1) + start + line * LINE);
+            }
         }
-        self.asm.advance(ahead, argument!(self.asm, ahead_step));
     }
 
     /// The columns in one of the tile's vectors.

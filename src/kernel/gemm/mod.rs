@@ -73,6 +73,11 @@ impl Product {
     }
 }
 
+/// The steps to unroll for a depth of `steps`: enough to hide the loop, and if possible with none left over.
+pub fn unrolled(steps: usize) -> usize {
+    (7..=16).rfind(|&block| steps.is_multiple_of(block)).unwrap_or(if steps < 24 { steps.max(1) } else { 8 })
+}
+
 /// Bytes that an input moves from one step of the depth to the next, and from one block of steps to the next.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Walk {
@@ -101,7 +106,7 @@ pub struct Gemm {
     pub product: Product,
     pub rows: usize,
     pub columns: usize,
-    /// Steps that are unrolled. The taps are walked once for each block.
+    /// Steps that are unrolled.
     pub block: usize,
     pub left: Walk,
     pub right: Walk,
@@ -114,9 +119,11 @@ pub struct Gemm {
     pub has_taps: bool,
     /// The depth need not be a whole number of blocks.
     pub has_tail: bool,
+    /// The depth is one block, whatever [`Call::depth`] says.
+    pub is_one_block: bool,
     /// Sums may start from, and end in, [`Call::partials`].
     pub has_partials: bool,
-    /// Lines of each vector to fetch at [`Call::ahead`], for each block and tap.
+    /// Lines to fetch with each block, [`Call::ahead`] bytes beyond it. Each tile takes the lines after the last one's.
     pub lines_ahead: usize,
     /// Fetch a tile's output while its sums are computed.
     pub fetches_output: bool,
@@ -144,9 +151,8 @@ pub struct Call {
     pub partials_stride: usize,
     /// If not 0, the sums are left in the first set of `partials` and the output is not touched.
     pub suspend: usize,
-    /// Memory to fetch for a later call, which need not be valid, and how far that moves for each block and tap.
-    pub ahead: *const u8,
-    pub ahead_step: usize,
+    /// Bytes from `right` to that of a later call, which need not be valid.
+    pub ahead: isize,
     /// For each of [`Gemm::streams`].
     pub streams: [*mut u8; MAX_STREAMS],
 }

@@ -3,7 +3,7 @@
 use super::sweep::{HEIGHT, Pixel, Sweep, WIDTH};
 use super::weights::{self, lanes_for};
 use crate::kernel::gemm::{Product, Tiles};
-use crate::primitive::convolution::Correlation;
+use crate::primitive::convolution::{Correlation, weights_axis};
 use crate::runtime::Isa;
 
 /// Cycles to start and end a tile, besides its epilogue.
@@ -106,6 +106,10 @@ pub fn choose(
             weights::has_scalars(&job.weights.desc)
         };
         let conversion = if is_usable { 0.0 } else { CONVERSION_CYCLES * job.weights.desc.elements() as f64 };
+        // A tile that cuts the weights' panels reads them in more streams, and partly twice.
+        let panel = job.weights.desc.block(weights_axis::OUT);
+        let cuts_panels = by_channels && tile < outputs && !tile.is_multiple_of(panel);
+        let depth_cycles = depth_cycles * if cuts_panels { 1.04 } else { 1.0 };
         let cycles = repeats * (depth_cycles + sums * finish) + staged_vectors * copies * copy + conversion;
         Choice { orientation, columns: tile, cycles }
     };
@@ -123,7 +127,7 @@ pub fn choose(
         .into_iter()
         .filter(|line| line.2)
         .flat_map(|(orientation, line, _)| tile_widths(isa, line).map(move |tile| (orientation, tile, line)));
-    let best = choices
+    let best = choices.filter(|choice| [0, choice.1].contains(&super::plan::tune("T", 0)))
         .map(|(orientation, tile, line)| estimate(orientation, tile, line))
         .min_by(|a, b| a.cycles.total_cmp(&b.cycles));
     best.expect("the output has channels")

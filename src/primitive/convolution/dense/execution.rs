@@ -30,7 +30,6 @@ struct Dense {
     block_classes: Pixel<usize>,
     /// For each class of block, and each class of channel tile.
     programs: Vec<Vec<Vec<Stage>>>,
-    ahead_step: usize,
 }
 
 impl DensePlan {
@@ -87,7 +86,6 @@ impl Plan for DensePlan {
             tiles,
             block_classes: examples.each_ref().map(Vec::len),
             programs: combinations(&examples).map(programs).collect::<Result<_>>()?,
-            ahead_step: builder.fetch_ahead(),
         }))
     }
 }
@@ -98,7 +96,6 @@ impl Operation for Dense {
         self.plan.conversions.around(run, || {
             parallel(cuts.len() - 1, |part| {
                 let mut call = Call::default();
-                call.ahead_step = self.ahead_step;
                 let (mut unit, mut staged_class) = (cuts[part], None);
                 while unit < cuts[part + 1] {
                     let piece = self.plan.grid.piece(unit, cuts[part + 1]);
@@ -171,7 +168,7 @@ impl Dense {
                         weights = weights.wrapping_add(depth.chunk * depth.weights.block);
                     }
                     (call.suspend, call.partials) = (remaining, partials);
-                    call.ahead = if remaining > 0 { weights } else { next_weights };
+                    call.ahead = if remaining > 0 { weights } else { next_weights } as isize - call.right as isize;
                     // SAFETY: the stage was built for this class of block and of channel tile.
                     unsafe { Invocation::run_all(&stage.invocations, call) };
                     if remaining == 0 {

@@ -12,7 +12,7 @@ use super::sweep::{
     self, Blocks, PIXEL_AXES, Pixel, Sweep, WIDTH, combinations, digits, dot, has_pixel_strides, pixel_strides,
 };
 use crate::error::Result;
-use crate::kernel::gemm::{Call, Gemm, Product, RowRun, Stream, Tap, Tiles, Walk};
+use crate::kernel::gemm::{Call, Gemm, Product, RowRun, Stream, Tap, Tiles, Walk, unrolled};
 use crate::memory::DataType;
 use crate::primitive::conversion::Conversions;
 use crate::primitive::convolution::{Pass, WeightGradient, weights_axis};
@@ -99,7 +99,8 @@ pub fn plan(job: WeightGradient, planner: &mut Planner) -> Result<Box<dyn Plan>>
     let sweeps = [sliding.clone(), sliding.each_ref().map(|sweep| Sweep::pointwise(sweep.outputs))];
     // A block's vectors are read again for every tile of rows. Sizes ignore the threads, as they set the sums' order.
     let most_pixels = (target.l1_bytes * super::plan::tune("W", 4) / 8 / (4 * columns.max(16))).max(96);
-    let sizes = sweep::block_sizes(&sliding, 8, 1, |sizes| sizes.iter().product::<usize>() <= most_pixels);
+    let sizes = sweep::block_sizes(&sliding, 8, |sizes| sizes.iter().product::<usize>() <= most_pixels).next();
+let sizes = sizes.expect("some block size is offered");
     let sides = std::array::from_fn(|side| {
         let (image, axis, channels) = images[side].clone();
         let (sweeps, strides) = (sweeps[side].clone(), strides[side]);
@@ -222,7 +223,7 @@ impl GradientPlan {
         };
         let vectors = columns.len().div_ceil(isa.lanes());
         let width = block[WIDTH].len();
-        let steps = (4..=16).rfind(|&steps| width.is_multiple_of(steps)).unwrap_or(width.min(8));
+        let steps = unrolled(width);
         let gemm = Gemm {
             columns: columns.len(),
             block: steps,

@@ -21,9 +21,9 @@ fn product(job: &Correlation, isa: Isa) -> Product {
 }
 
 pub fn weights_layout(job: &Correlation, isa: Isa) -> WeightsLayout {
-    weights::packed_layout(isa, product(job, isa), job.channels())
+    weights::packed_layout(isa, product(job, isa), job.channels().1)
 }
 
 pub fn gradient_layout(job: &WeightGradient, isa: Isa) -> WeightsLayout {
-    weights::packed_layout(isa, Product::Float, (job.shape.in_channels, job.shape.out_channels))
+    weights::packed_layout(isa, Product::Float, job.shape.out_channels)
 }

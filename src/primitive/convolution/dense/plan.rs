@@ -7,7 +7,7 @@ use super::staging::{Slab, View, can_stage};
 use super::sweep::{self, Blocks, HEIGHT, PIXEL_AXES, Pixel, Sweep, WIDTH, digits, has_pixel_strides, pixel_strides};
 use super::weights;
 use crate::error::Result;
-use crate::kernel::gemm::{Product, Walk};
+use crate::kernel::gemm::{Product, Walk, unrolled};
 use crate::memory::{DataType, MemoryDesc};
 use crate::primitive::conversion::Conversions;
 use crate::primitive::convolution::{Correlation, weights_axis};
@@ -92,8 +92,8 @@ impl Grid {
             .fold(0.0, |inner, (range, total)| (range.start as f64 + inner * range.len() as f64) / *total as f64)
     }
 
-    /// Where each of `parts` equal shares starts, and then the end.
-    fn cuts(&self, parts: usize) -> Vec<usize> {
+    /// Where each of `parts` equal shares starts, and then the end; and the longest share.
+    fn cuts(&self, parts: usize) -> (Vec<usize>, f64) {
         let units = self.blocks() * self.tiles;
         let before = |unit: usize| if unit == units { 1.0 } else { self.share_before(unit) };
         let cut = |part: usize| {
@@ -104,7 +104,9 @@ impl Grid {
             }
             if wanted - before(low) < before(high) - wanted { low } else { high }
         };
-        (0..=parts).map(cut).collect()
+        let cuts: Vec<usize> = [0].into_iter().chain((1..parts).map(cut)).chain([units]).collect();
+        let longest = cuts.windows(2).map(|pair| before(pair[1]) - before(pair[0])).fold(0.0, f64::max);
+        (cuts, longest)
     }
 }
 
@@ -156,7 +158,7 @@ pub fn plan(mut job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>
     planner.implementation(if by_channels { "brgemm" } else { "brgemm_planar" });
     let given = &job.weights.desc;
     if !(if by_channels { weights::has_vectors(given, isa, product) } else { weights::has_scalars(given) }) {
-        let layout = weights::packed_layout(isa, product, job.channels());
+        let layout = weights::packed_layout(isa, product, outputs);
         let data_type = if by_channels { weights::vector_type(isa, given.data_type()) } else { DataType::F32 };
         let wanted = MemoryDesc::with_order(given.dims(), data_type, &layout.order, &layout.blocks)?;
         conversions.input(planner, &mut job.weights, wanted)?;
@@ -280,26 +282,36 @@ impl DensePlan {
         let fits = |sizes: Pixel<usize>| {
             sizes.iter().product::<usize>() <= MOST_PIXELS && self.staged_view(sizes).bytes <= room
         };
-        let sharing = if slabs.is_multiple_of(parts / bands) { 1 } else { parts / bands };
-        let sizes = sweep::block_sizes(&self.sweeps, granule, sharing, fits);
+        let (mut least, mut chosen, mut tries) = (f64::INFINITY, None, 0);
+        for sizes in sweep::block_sizes(&self.sweeps, granule, fits) {
+            let blocks = std::array::from_fn(|axis| Blocks::new(&self.sweeps[axis], sizes[axis]));
+            let grid = Grid { blocks, slabs, tiles, bands };
+            let (cuts, longest) = grid.cuts(parts);
+            // Smaller blocks share out more evenly, but each has its overheads.
+            let time = longest * parts as f64 + 0.005 * tries as f64;
+            tries += usize::from(grid.blocks() * tiles >= 2 * parts);
+            if time < least {
+                (least, chosen) = (time, Some((grid, cuts)));
+            }
+            if least < 1.005 + 0.005 * tries as f64 || tries > 6 {
+                break;
+            }
+        }
+        (self.grid, self.cuts) = chosen.expect("some block size is offered");
         self.view = match self.reads_in_place() {
             true => View::in_place(self.strides[0], self.product.left_type()),
-            false => self.staged_view(sizes),
+            false => self.staged_view(self.grid.blocks.map(|blocks| blocks.size)),
         };
-        let blocks = std::array::from_fn(|axis| Blocks::new(&self.sweeps[axis], sizes[axis]));
-        self.grid = Grid { blocks, slabs, tiles, bands };
-        self.cuts = self.grid.cuts(parts);
     }
 
     fn depth(&self) -> Depth {
-        /// Steps to unroll where no layout says otherwise, and the most to unroll to spare a loop.
-        const BLOCK: usize = 8;
+        /// The most steps to unroll to spare a loop.
         const LONGEST_BLOCK: usize = 28;
         let (image, weights, pack) = (&self.job.input.desc, &self.job.weights.desc, self.product.pack());
         let (in_place, steps) = (!self.staged.is_present(), self.slab.channels.div_ceil(pack));
         let fixed = weights::fixed_block(weights, weights_axis::IN, pack)
             .or(weights::fixed_block(image, 1, pack).filter(|_| in_place));
-        let block = fixed.unwrap_or(if steps < 2 * BLOCK { steps.max(1) } else { BLOCK });
+        let block = fixed.unwrap_or(unrolled(steps));
         let mut depth = Depth {
             steps,
             block,

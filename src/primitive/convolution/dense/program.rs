@@ -166,6 +166,7 @@ impl Builder<'_> {
             block: depth.block,
             has_taps: plan.has_taps(),
             has_tail: !depth.steps.is_multiple_of(depth.block),
+            is_one_block: depth.steps == depth.block,
             has_partials: plan.partials.is_present(),
             fetches_output: tune("F", 1) == 1 && plan.job.output.desc.size() > plan.target.l2_bytes / 2,
             epilogue: plan.job.fusion.epilogue.clone(),
@@ -233,7 +234,7 @@ impl Builder<'_> {
     }
 
     /// Bytes of the next weights to fetch with each block of steps, so that one pass over the rows brings them all.
-    pub fn fetch_ahead(&self) -> usize {
+    fn fetch_ahead(&self) -> usize {
         /// More prefetches than this hold up the loads that are needed now.
         const MOST_BYTES: usize = 256;
         let plan = self.plan;

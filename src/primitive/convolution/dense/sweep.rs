@@ -251,38 +251,33 @@ pub fn locate(blocks: &Pixel<Blocks>, classes: Pixel<usize>, block: Pixel<usize>
     (std::array::from_fn(|axis| blocks[axis].range(block[axis])), class)
 }
 
-/// Block sizes that `fit`, or else the least there are, in a number that `parts` threads can share evenly.
+/// Block sizes that `fit`, or else the least there are, and then ever smaller ones.
 ///
 /// Outer axes shrink first. Along the width, sizes are multiples of `granule`.
 pub fn block_sizes(
     sweeps: &Pixel<Sweep>,
     granule: usize,
-    parts: usize,
     fit: impl Fn(Pixel<usize>) -> bool,
-) -> Pixel<usize> {
+) -> impl Iterator<Item = Pixel<usize>> {
     let positions = sweeps.each_ref().map(|sweep| sweep.positions().max(1));
-    let least = |axis: usize| if axis == WIDTH { granule.min(positions[axis]) } else { 1 };
-    let blocks = |axis: usize, sizes: &Pixel<usize>| positions[axis].div_ceil(sizes[axis]);
+    let least = move |axis: usize| if axis == WIDTH { granule.min(positions[axis]) } else { 1 };
     // The next smaller size that cuts the axis evenly.
-    let shrink = |axis: usize, sizes: &mut Pixel<usize>| {
+    let shrunk = move |axis: usize, mut sizes: Pixel<usize>| {
         let (units, size) = (positions[axis].div_ceil(least(axis)), sizes[axis].div_ceil(least(axis)));
-        let count = blocks(axis, sizes);
+        let count = positions[axis].div_ceil(sizes[axis]);
         sizes[axis] = units.div_ceil(count + 1 + count / 16).min(size - 1) * least(axis);
+        sizes
     };
     let mut sizes = positions;
     // A block should dwarf its halo, which is staged again for its neighbour; only then may it shrink further.
     for halo_factor in [3, 0] {
         for (axis, sweep) in sweeps.iter().enumerate() {
             while sizes[axis] > least(axis).max(halo_factor * sweep.halo() / sweep.stride) && !fit(sizes) {
-                shrink(axis, &mut sizes);
+                sizes = shrunk(axis, sizes);
             }
         }
     }
-    for axis in 0..PIXEL_AXES {
-        let total = |sizes: &Pixel<usize>| (0..PIXEL_AXES).map(|axis| blocks(axis, sizes)).product::<usize>();
-        while sizes[axis] > least(axis) && total(&sizes) % parts != 0 && total(&sizes) < 8 * parts {
-            shrink(axis, &mut sizes);
-        }
-    }
-    sizes
+    std::iter::successors(Some(sizes), move |&sizes| {
+        (0..PIXEL_AXES).find(|&axis| sizes[axis] > least(axis)).map(|axis| shrunk(axis, sizes))
+    })
 }

@@ -11,17 +11,12 @@ pub fn lanes_for(isa: Isa, columns: usize) -> usize {
     columns.clamp(4, isa.lanes()).next_power_of_two()
 }
 
-/// A vector of output channels for each step of input channels, such as `OIhw16i16o` or `OIhw4i16o4i`.
-pub fn packed_layout(isa: Isa, product: Product, (inputs, outputs): (usize, usize)) -> WeightsLayout {
-    let pack = product.pack();
-    let block = if pack == 1 { isa.lanes() } else { 16 };
-    // With few channels, the taps of a row join them in one run of the depth.
-    let (order, steps) = match inputs < block {
-        true => ([GROUP, OUT, DEPTH, HEIGHT, WIDTH, IN], 1),
-        false => ([GROUP, OUT, IN, DEPTH, HEIGHT, WIDTH], block / pack),
-    };
-    let blocks = [(IN, steps), (OUT, lanes_for(isa, outputs)), (IN, pack)];
-    WeightsLayout { order, blocks: blocks.into_iter().filter(|block| block.1 > 1).collect() }
+/// Panels as wide as a register tile, each read from start to end, such as `Ohwi16o` or `OhwI64o4i`.
+pub fn packed_layout(isa: Isa, product: Product, outputs: usize) -> WeightsLayout {
+    let (lanes, widest) = (lanes_for(isa, outputs), isa.registers() / 8);
+    let vectors = [widest, widest / 2].into_iter().find(|vectors| outputs.div_ceil(lanes).is_multiple_of(*vectors));
+    let blocks = [(OUT, vectors.unwrap_or(1) * lanes), (IN, product.pack())].into_iter().filter(|block| block.1 > 1);
+    WeightsLayout { order: [GROUP, OUT, DEPTH, HEIGHT, WIDTH, IN], blocks: blocks.collect() }
 }
 
 /// The type in which the GEMM reads vectors of weights of this type.
