@@ -23,6 +23,7 @@ pub mod primitive;
 pub mod quantization;
 pub mod query;
 pub mod rearrange;
+pub mod resampling;
 pub mod settings;
 pub mod types;
 pub mod version;

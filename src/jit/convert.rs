@@ -324,6 +324,20 @@ impl Vector<'_> {
         self.store_codes(data_type, &lane_runs(data_type, lanes.iter().copied().map(Some)));
     }
 
+    /// Adds `noise`, 16 random bits in an integer, to the bits that a float of type `to` lacks, and cuts those off. As
+    /// in oneDNN, an 8-bit result saturates and is zero below the normal range.
+    pub fn dithered(self, noise: Self, to: DataType) -> Self {
+        let format = SmallFloat::of(to);
+        let dropped = (1 << (23 - format.as_ref().map_or(7, |format| format.mantissa_bits))) - 1;
+        let mut result = (noise & Bits(dropped & 0xffff)).integer_add(&self) & Bits(!dropped);
+        if let Some(format) = format.filter(|_| to.bits() == 8) {
+            let largest = f32::from_bits(((format.overflow - 1) << (23 - format.mantissa_bits)) + format.rebias());
+            let is_normal = result.copy().abs().compare(Comparison::NotLess, format.least_normal());
+            result = result.keep_where(&is_normal).max(-largest).min(largest);
+        }
+        result.all_ones_where(&self.compare(Comparison::Unordered, &self))
+    }
+
     /// Keeps the first `lanes` lanes and replaces the rest with `filler`'s.
     pub fn first_lanes(self, lanes: usize, filler: impl Operand) -> Self {
         if lanes >= self.asm.lanes() {

@@ -14,6 +14,11 @@ fn selector(lanes: [u8; 4]) -> u8 {
     lanes.iter().rev().fold(0, |bits, lane| bits << 2 | lane)
 }
 
+/// What names a lane to [`Vector::select_lanes`].
+pub fn lane_selector(isa: Isa, lane: usize) -> u32 {
+    if isa == Isa::Sse41 { 0x0302_0100 + 0x0404_0404 * lane as u32 } else { lane as u32 }
+}
+
 impl Asm {
     /// In each quarter, two of `low`'s lanes and then two of `high`'s.
     pub fn shuffle_two(&self, low: &Vector, high: impl Operand, lanes: [u8; 4]) -> Vector<'_> {
@@ -55,14 +60,25 @@ impl<'a> Vector<'a> {
     /// Lane `i` takes lane `lanes[i]`, from anywhere in the vector.
     pub fn permute(self, lanes: &[u32]) -> Self {
         let asm = self.asm;
+        match asm.lanes() {
+            4 => self.shuffle(std::array::from_fn(|lane| lanes[lane] as u8)),
+            _ => self.select_lanes(&asm.vector(asm.constant(lanes))),
+        }
+    }
+
+    /// As [`Vector::permute`] at the ISA's full width, with a [`lane_selector`] in each lane of `selectors`.
+    pub fn select_lanes(self, selectors: &Vector) -> Self {
+        let asm = self.asm;
         let code = match asm.lanes() {
-            4 => return self.shuffle(std::array::from_fn(|lane| lanes[lane] as u8)),
+            4 => {
+                self.update(opcode::SHUFFLE_BYTES, selectors);
+                return self;
+            }
             8 if !asm.has_masks() => Code::VEX_Vpermps_ymm_ymm_ymmm256,
             8 => Code::EVEX_Vpermps_ymm_k1z_ymm_ymmm256b32,
             _ => Code::EVEX_Vpermps_zmm_k1z_zmm_zmmm512b32,
         };
-        let indices = asm.vector(asm.constant(lanes));
-        asm.emit(code, &[asm.raw(&self), asm.raw(&indices), asm.raw(&self)]);
+        asm.emit(code, &[asm.raw(&self), asm.raw(selectors), asm.raw(&self)]);
         self
     }
 

@@ -109,6 +109,7 @@ pub(super) const XOR: Opcode = Opcode::all(Xorps_xmm_xmmm128);
 pub(super) const INTEGER_ADD: Opcode = Opcode::all(Paddd_xmm_xmmm128);
 pub(super) const INTEGER_SUBTRACT: Opcode = Opcode::all(Psubd_xmm_xmmm128);
 pub(super) const INTEGER_MULTIPLY: Opcode = Opcode::all(Pmulld_xmm_xmmm128);
+pub(super) const WIDE_MULTIPLY: Opcode = Opcode::all(Pmuludq_xmm_xmmm128);
 pub(super) const INTEGER_MAXIMUM: Opcode = Opcode::all(Pmaxsd_xmm_xmmm128);
 pub(super) const INTEGER_MINIMUM: Opcode = Opcode::all(Pminsd_xmm_xmmm128);
 pub(super) const INTEGER_EQUAL: Opcode = Opcode::all(Pcmpeqd_xmm_xmmm128);

@@ -264,6 +264,8 @@ impl<'a> Vector<'a> {
         integer_add = INTEGER_ADD;
         integer_subtract = INTEGER_SUBTRACT;
         integer_multiply = INTEGER_MULTIPLY;
+        /// The unsigned product of the even lanes, in each pair of lanes.
+        wide_multiply = WIDE_MULTIPLY;
         integer_max = INTEGER_MAXIMUM;
         integer_min = INTEGER_MINIMUM;
     }

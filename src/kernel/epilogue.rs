@@ -4,7 +4,7 @@
 //! [`Epilogue::apply`] a way to load them.
 
 use crate::jit::{Comparison, Vector};
-use crate::memory::{BinaryAlgorithm, Eltwise, EltwiseAlgorithm, Float};
+use crate::memory::{BinaryAlgorithm, DataType, Eltwise, EltwiseAlgorithm, Float};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
@@ -22,6 +22,13 @@ pub enum Step {
     Select {
         other: usize,
         condition: usize,
+    },
+    /// `value` where the operand is not zero, and zero elsewhere.
+    Keep(usize),
+    /// Rounds to a type by the random bits of an s16 operand.
+    Dither {
+        noise: usize,
+        to: DataType,
     },
     /// Multiplies negative values by the operand.
     Prelu(usize),
@@ -51,7 +58,8 @@ impl Step {
             },
             Self::Binary(BinaryAlgorithm::Divide, _) => 6,
             Self::Binary(..) | Self::ScaleOperand { .. } | Self::Sum { .. } => 1,
-            Self::Select { .. } | Self::Prelu(_) => 3,
+            Self::Select { .. } | Self::Keep(_) | Self::Prelu(_) => 3,
+            Self::Dither { .. } => 20,
         }
     }
 
@@ -65,6 +73,8 @@ impl Step {
                 let is_false = load(condition).compare(Comparison::Equal, 0.0);
                 value.replace_where(&is_false, load(other))
             }
+            Self::Keep(mask) => value.keep_where(&load(mask).compare(Comparison::NotEqual, 0.0)),
+            Self::Dither { noise, to } => value.dithered(load(noise).into_integer(), to),
             Self::Prelu(slope) => value.prelu(load(slope)),
             Self::Sum { operand, scale, zero_point } => {
                 let previous = if zero_point == 0 { load(operand) } else { load(operand) - zero_point as f32 };

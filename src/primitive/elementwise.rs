@@ -63,6 +63,7 @@ impl Problem for EltwiseForward {
         let destination = planner.tensor_output(Argument::DESTINATION, &resolved(&self.destination, &self.source)?);
         let mut fusion = Fusion::new(self.source.dims());
         fusion.epilogue.0.push(Step::Eltwise(self.function));
+        fusion.dropout(planner, &destination)?;
         fusion.post_ops(planner, &destination)?;
         map(planner, destination, source.into(), fusion)
     }
@@ -81,6 +82,7 @@ impl Problem for EltwiseBackward {
         let mut fusion = Fusion::new(self.data.dims());
         fusion.epilogue.0.push(Step::Derivative(self.function));
         fusion.combine(BinaryAlgorithm::Multiply, incoming.slot, incoming.desc)?;
+        fusion.round(planner, Argument::DIFF_SOURCE, &outgoing)?;
         map(planner, outgoing, data.into(), fusion)
     }
 }

@@ -7,7 +7,9 @@ mod framework;
 pub mod fusion;
 pub mod geometry;
 pub mod nest;
+mod random;
 pub mod rearrange;
 pub mod reorder;
+pub mod resampling;
 
 pub use framework::*;

@@ -4,8 +4,11 @@ use super::fusion::{Fusion, Tensor, masked_dims};
 use super::nest::{Indexing, Nest, View};
 use super::{Descriptor, Execution, Feature, Given, Kind, Operation, Plan, Planner, Primitive, Problem, Slot};
 use crate::error::Result;
-use crate::kernel::epilogue::{Epilogue, Step};
-use crate::memory::{Argument, Attributes, BinaryAlgorithm, MemoryDesc, Propagation, Quantization, ScratchpadMode};
+use crate::kernel::epilogue::Step;
+use crate::kernel::map::FIRST_OPERAND;
+use crate::memory::{
+    Argument, Attributes, BinaryAlgorithm, MemoryDesc, PostOp, Propagation, Quantization, ScratchpadMode,
+};
 use crate::runtime::Target;
 use crate::{ensure, ensure_served};
 
@@ -18,25 +21,27 @@ pub struct Reorder {
     pub destination: MemoryDesc,
 }
 
-/// The operands of an epilogue and its steps so far.
+/// An epilogue whose scales and zero points may come in groups.
 struct Steps<'a> {
     dims: &'a [usize],
-    views: Vec<View>,
-    epilogue: Epilogue,
+    fusion: Fusion,
+    /// The operand, the axis and the size of each grouping.
+    groups: Vec<(usize, usize, usize)>,
 }
 
 impl Steps<'_> {
     /// Combines the result with scales or zero points, if there are any.
     fn combine(&mut self, algorithm: BinaryAlgorithm, slot: Slot, shape: Option<&Quantization>) -> Result<()> {
         let Some(shape) = shape else { return Ok(()) };
-        let mut dims = masked_dims(self.dims, shape.mask);
-        let groups = || (0..self.dims.len()).rev().zip(shape.groups.iter().rev());
-        let groups: Vec<_> = groups().filter(|&(axis, _)| dims[axis] != 1).collect();
-        groups.iter().for_each(|&(axis, size)| dims[axis] /= size);
-        let view = View::from(Tensor { slot, desc: MemoryDesc::plain(&dims, shape.data_type)? });
-        let varying = groups.into_iter().filter(|&(axis, _)| dims[axis] != 1);
-        self.epilogue.0.push(Step::Binary(algorithm, self.views.len()));
-        self.views.push(varying.fold(view, |view, (axis, &size)| view.with(axis, Indexing::Grouped(size))));
+        let (mut dims, operand) = (masked_dims(self.dims, shape.mask), self.fusion.operands.len());
+        for (axis, &size) in (0..dims.len()).rev().zip(shape.groups.iter().rev()) {
+            if dims[axis] != 1 {
+                dims[axis] /= size;
+                self.groups.push((operand, axis, size));
+            }
+        }
+        self.fusion.operands.push(Tensor { slot, desc: MemoryDesc::plain(&dims, shape.data_type)? });
+        self.fusion.epilogue.0.push(Step::Binary(algorithm, operand));
         Ok(())
     }
 }
@@ -52,7 +57,6 @@ impl Problem for Reorder {
         let destination = planner.tensor_output(DESTINATION, &self.destination);
         let scales = [planner.scales(SOURCE, dims)?, planner.scales(DESTINATION, dims)?];
         let zero_points = [planner.zero_points(SOURCE, dims)?, planner.zero_points(DESTINATION, dims)?];
-        let mut fusion = Fusion::new(dims);
         if self.source.has_runtime_values() || self.destination.has_runtime_values() {
             planner.accept([Feature::SumPostOp]);
             let arguments = [SOURCE, DESTINATION].into_iter().zip([source.slot, destination.slot]);
@@ -62,20 +66,24 @@ impl Problem for Reorder {
             let attributes = Attributes { scratchpad_mode: ScratchpadMode::Library, ..attributes.clone() };
             return Ok(Box::new(Deferred { target: planner.target, attributes, arguments: arguments.collect() }));
         }
-        fusion.post_ops(planner, &destination)?;
-        ensure_served!(fusion.epilogue.0.iter().all(|step| matches!(step, Step::Sum { .. })), "a reorder only sums");
-
-        let views = fusion.operands.into_iter().map(View::from).collect();
-        let mut steps = Steps { dims, views, epilogue: Epilogue::default() };
+        let only_sums = attributes.post_ops.iter().all(|post_op| matches!(post_op, PostOp::Sum { .. }));
+        ensure_served!(only_sums, "a reorder takes no post-op but a sum");
+        let mut steps = Steps { dims, fusion: Fusion::new(dims), groups: Vec::new() };
         steps.combine(BinaryAlgorithm::Subtract, zero_points[0], attributes.zero_points(SOURCE))?;
         steps.combine(BinaryAlgorithm::Multiply, scales[0], attributes.scales(SOURCE))?;
-        steps.epilogue.0.extend(fusion.epilogue.0);
+        steps.fusion.post_ops(planner, &destination)?;
         steps.combine(BinaryAlgorithm::Divide, scales[1], attributes.scales(DESTINATION))?;
         steps.combine(BinaryAlgorithm::Add, zero_points[1], attributes.zero_points(DESTINATION))?;
+        steps.fusion.round(planner, DESTINATION, &destination)?;
 
+        let Steps { fusion, groups, .. } = steps;
+        let mut views: Vec<View> =
+            [destination.clone(), source].into_iter().chain(fusion.operands).map(View::from).collect();
+        for (operand, axis, size) in groups {
+            views[FIRST_OPERAND + operand].axes[axis] = Indexing::Grouped(size);
+        }
         let mut nest = Nest::new(planner);
-        steps.views.splice(..0, [destination.clone().into(), source.into()]);
-        nest.add(planner, dims, steps.views, &steps.epilogue)?;
+        nest.add(planner, dims, views, &fusion.epilogue)?;
         nest.zero_padding(planner, &destination)?;
         Ok(Box::new(nest))
     }

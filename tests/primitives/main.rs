@@ -4,7 +4,11 @@ pub mod support;
 
 mod assembler;
 mod convolution;
+mod elementwise;
 mod framework;
 mod map;
 mod math;
+mod random;
+mod rearrange;
 mod reorder;
+mod resampling;

@@ -6,6 +6,7 @@ use crate::memory::{
     Accumulation, BinaryAlgorithm, DataType, Eltwise, EltwiseAlgorithm, Encoding, Format, FpMath, Propagation,
     QuantizationMode, Rounding, ScratchpadMode,
 };
+use crate::primitive::resampling::Interpolation;
 use crate::{ensure, invalid};
 
 c_conversions! {
@@ -47,6 +48,9 @@ c_conversions! {
         dnnl_eltwise_log = Log, dnnl_eltwise_logistic = Logistic, dnnl_eltwise_mish = Mish, dnnl_eltwise_pow = Pow,
         dnnl_eltwise_relu = Relu, dnnl_eltwise_round = Round, dnnl_eltwise_soft_relu = SoftRelu,
         dnnl_eltwise_sqrt = Sqrt, dnnl_eltwise_square = Square, dnnl_eltwise_swish = Swish, dnnl_eltwise_tanh = Tanh,
+    }
+    "resampling algorithm": dnnl_alg_kind_t = Interpolation {
+        dnnl_resampling_nearest = Nearest, dnnl_resampling_linear = Linear,
     }
     "binary algorithm": dnnl_alg_kind_t = BinaryAlgorithm {
         dnnl_binary_add = Add, dnnl_binary_sub = Subtract, dnnl_binary_mul = Multiply, dnnl_binary_div = Divide,

@@ -111,7 +111,10 @@ impl Descriptor {
         (CACHE_CAPACITY.get() != 0).then(|| CACHE.get(key))?
     }
 
-    fn remember(key: Arc<dyn Key>, planner: Planner, plan: Box<dyn Plan>) -> Result<Arc<Self>> {
+    fn remember(key: Arc<dyn Key>, mut planner: Planner, mut plan: Box<dyn Plan>) -> Result<Arc<Self>> {
+        if !planner.preludes.is_empty() {
+            plan = Box::new(planner.preludes.drain(..).chain([plan]).collect::<Vec<_>>());
+        }
         let (description, nested) = planner.finish()?;
         let has_work = !description.outputs_are_empty();
         let (plan, nested) = if has_work { (plan, nested) } else { (Box::new(NoWork) as _, Vec::new()) };

@@ -38,6 +38,18 @@ pub trait Operation: Send + Sync {
     fn execute(&self, run: &Execution) -> Result<()>;
 }
 
+impl Plan for Vec<Box<dyn Plan>> {
+    fn build(&self) -> Result<Box<dyn Operation>> {
+        Ok(Box::new(self.iter().map(|plan| plan.build()).collect::<Result<Vec<_>>>()?))
+    }
+}
+
+impl Operation for Vec<Box<dyn Operation>> {
+    fn execute(&self, run: &Execution) -> Result<()> {
+        self.iter().try_for_each(|operation| operation.execute(run))
+    }
+}
+
 /// The plan to return early when [`Planner::outputs_are_empty`], before dividing by a dimension.
 pub struct NoWork;
 

@@ -1,7 +1,7 @@
 //! Collects what a problem says about itself while it plans.
 
 use super::arguments::Parameter;
-use super::{Description, Descriptor, Feature, Kind, Nested, Problem, Property, Slot, Value};
+use super::{Description, Descriptor, Feature, Kind, Nested, Plan, Problem, Property, Slot, Value};
 use crate::error::{Error, Result};
 use crate::memory::{
     Argument, Attributes, DataType, MAX_ELEMENTS, MemoryDesc, Propagation, Quantization, QuantizationMode, RUNTIME,
@@ -17,12 +17,13 @@ pub struct Planner<'a> {
     description: Description,
     accepted: Vec<Feature>,
     nested: Vec<Arc<Descriptor>>,
+    pub(super) preludes: Vec<Box<dyn Plan>>,
 }
 
 impl<'a> Planner<'a> {
     pub(super) fn new(target: Target, attributes: &'a Attributes) -> Self {
         let description = Description { attributes: attributes.clone(), ..Description::default() };
-        Self { target, attributes, description, accepted: Vec::new(), nested: Vec::new() }
+        Self { target, attributes, description, accepted: Vec::new(), nested: Vec::new(), preludes: Vec::new() }
     }
 
     pub fn kind(&mut self, kind: Kind, propagation: Propagation) {
@@ -135,6 +136,11 @@ impl<'a> Planner<'a> {
         let offset = self.description.scratch_bytes;
         self.description.scratch_bytes = offset.saturating_add(stride.saturating_mul(parts));
         Slot::scratch(offset, stride)
+    }
+
+    /// Has `plan` run, after the preludes so far, before the plan that the problem returns.
+    pub fn prelude(&mut self, plan: Box<dyn Plan>) {
+        self.preludes.push(plan);
     }
 
     /// Plans another primitive as a step of this one. It is built with this one and uses part of its scratchpad.

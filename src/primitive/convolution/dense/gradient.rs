@@ -100,7 +100,7 @@ pub fn plan(job: WeightGradient, planner: &mut Planner) -> Result<Box<dyn Plan>>
     // A block's vectors are read again for every tile of rows. Sizes ignore the threads, as they set the sums' order.
     let most_pixels = (target.l1_bytes * super::plan::tune("W", 4) / 8 / (4 * columns.max(16))).max(96);
     let sizes = sweep::block_sizes(&sliding, 8, |sizes| sizes.iter().product::<usize>() <= most_pixels).next();
-let sizes = sizes.expect("some block size is offered");
+    let sizes = sizes.expect("some block size is offered");
     let sides = std::array::from_fn(|side| {
         let (image, axis, channels) = images[side].clone();
         let (sweeps, strides) = (sweeps[side].clone(), strides[side]);

@@ -1,0 +1,265 @@
+//! A sparse matrix applied along one axis: each output is a weighted sum of a few inputs.
+//!
+//! A row holds the axis's positions, each a run of adjacent elements. Vectors lie along a run, or else
+//! along the row, and then each term permutes a window of the input.
+
+use std::ops::Range;
+
+use super::epilogue::Epilogue;
+use crate::error::Result;
+use crate::jit::{Asm, Comparison, Generator, Kernel, Relation, Scalar, Vector, lane_selector};
+use crate::memory::DataType;
+use crate::runtime::Isa;
+
+/// Sums in progress that share each term's weights.
+const SUMS: usize = 4;
+/// The most terms that are written out instead of looped over.
+const UNROLLED_TERMS: usize = 8;
+
+/// An input and its weight.
+pub type Tap = (usize, f32);
+
+/// For each output, its taps by rising input.
+#[derive(Clone, Debug, Default)]
+pub struct Taps {
+    pub inputs: usize,
+    taps: Vec<Tap>,
+    /// Where each output's taps end.
+    ends: Vec<usize>,
+}
+
+impl Taps {
+    pub fn new<T: IntoIterator<Item = Tap>>(inputs: usize, outputs: impl IntoIterator<Item = T>) -> Self {
+        let mut matrix = Self { inputs, ..Self::default() };
+        for taps in outputs {
+            matrix.taps.extend(taps);
+            matrix.ends.push(matrix.taps.len());
+        }
+        matrix
+    }
+
+    pub fn outputs(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// The taps of these outputs, one after another.
+    pub fn of(&self, outputs: Range<usize>) -> &[Tap] {
+        let start = |output: usize| output.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        &self.taps[start(outputs.start)..start(outputs.end)]
+    }
+
+    fn each(&self) -> impl Iterator<Item = &[Tap]> {
+        (0..self.outputs()).map(|output| self.of(output..output + 1))
+    }
+
+    /// With the inputs and outputs exchanged, and the taps that then coincide joined.
+    pub fn transposed(&self) -> Self {
+        let mut columns: Vec<Vec<Tap>> = vec![Vec::new(); self.inputs];
+        for (output, taps) in self.each().enumerate() {
+            for same in taps.chunk_by(|left, right| left.0 == right.0) {
+                columns[same[0].0].push((output, same.iter().map(|tap| tap.1).sum()));
+            }
+        }
+        Self::new(self.outputs(), columns)
+    }
+
+    /// This axis and one inside it, as one.
+    pub fn around(&self, inner: &Self) -> Self {
+        let join = |&(far, weight): &Tap, &(near, factor): &Tap| (far * inner.inputs + near, weight * factor);
+        let pairs = self.each().flat_map(|outer| inner.each().map(move |inner| (outer, inner)));
+        let taps = pairs.map(|(outer, inner)| outer.iter().flat_map(|far| inner.iter().map(|near| join(far, near))));
+        Self::new(self.inputs * inner.inputs, taps)
+    }
+}
+
+/// The kernel's arguments are the input, the output, the table, the number of rows and the number of outputs.
+///
+/// The table has an entry for each output, or each vector of a permuted row: a count, and that many terms. A term is a
+/// byte offset into the input's row and a weight, or else an offset, a vector of selectors and a vector of weights.
+/// Counts, offsets and lone weights take eight bytes.
+#[derive(Hash)]
+struct Program {
+    types: [DataType; 2],
+    /// Elements in a row of the input and of the output.
+    lengths: [usize; 2],
+    /// `None` if terms permute.
+    run: Option<usize>,
+    /// `None` if it varies.
+    terms: Option<usize>,
+    /// Whether some lane of some term has no tap, so that an infinity there must not meet the zero weight.
+    has_holes: bool,
+    epilogue: Epilogue,
+}
+
+/// Where a sum's vector is in the input and in the output, in elements, and its lanes there.
+type Place = [(usize, usize); 2];
+
+impl Program {
+    /// Stores the sums of the entry at `cursor`, which ends up at the next one.
+    fn sums(&self, asm: &Asm, [from, to, cursor]: [&Scalar; 3], places: &[Place]) {
+        let term = |each: &mut dyn FnMut(usize, Vector, &Vector)| {
+            let (start, vector_bytes) = (asm.scalar(cursor.at(8)), 4 * asm.lanes());
+            asm.advance(&start, from);
+            let (selectors, weights) = match self.run {
+                Some(_) => (None, asm.broadcast(DataType::F32, cursor.at(16))),
+                None => (Some(asm.vector(cursor.at(16))), asm.vector(cursor.at(16 + vector_bytes))),
+            };
+            let is_tap = self.has_holes.then(|| weights.compare(Comparison::NotEqual, 0.0));
+            for (index, &[(offset, lanes), _]) in places.iter().enumerate() {
+                let value = asm.load(self.types[0], start.at(self.types[0].bytes(offset)), lanes);
+                let value = selectors.iter().fold(value, Vector::select_lanes);
+                each(index, is_tap.iter().fold(value, Vector::keep_where), &weights);
+            }
+            asm.advance(cursor, 8 + if selectors.is_some() { 2 * vector_bytes } else { 8 });
+        };
+        let sums: Vec<Vector> = places.iter().map(|_| asm.undefined()).collect();
+        let add = || term(&mut |index, value, weights| sums[index].add_product(&value, weights));
+        if let Some(count) = self.terms {
+            term(&mut |index, value, weights| sums[index].assign(value * weights));
+            (1..count).for_each(|_| add());
+        } else {
+            sums.iter().for_each(Vector::clear);
+            let count = asm.scalar(cursor.at(0));
+            asm.when(&count, Relation::Greater, 0, || asm.count_down(&count, add));
+        }
+        asm.advance(cursor, 8);
+        asm.interleave(sums.into_iter().zip(places), |(sum, &[_, (offset, lanes)])| {
+            let result = self.epilogue.apply(sum, &|_| unreachable!("a blend has no operands"));
+            result.store(self.types[1], to.at(self.types[1].bytes(offset)), lanes);
+        });
+    }
+
+    fn row_of_runs(&self, asm: &Asm, [from, to]: [&Scalar; 2], run: usize) {
+        let (entry, outputs, width) = (asm.scalar(asm.argument(2)), asm.scalar(asm.argument(4)), asm.lanes());
+        asm.count_down(&outputs, || {
+            let (from, cursor) = (asm.scalar(from), asm.scalar(&entry));
+            let stretch = |length: usize| {
+                let places = (0..length).step_by(width).map(|start| [(start, width.min(length - start)); 2]);
+                asm.set(&cursor, &entry);
+                self.sums(asm, [&from, to, &cursor], &places.collect::<Vec<_>>());
+                asm.advance(&from, self.types[0].bytes(length));
+                asm.advance(to, self.types[1].bytes(length));
+            };
+            asm.repeat(run / (SUMS * width), || stretch(SUMS * width));
+            if let rest @ 1.. = run % (SUMS * width) {
+                stretch(rest);
+            }
+            asm.set(&entry, &cursor);
+        });
+    }
+
+    fn permuted_rows(&self, asm: &Asm, [from, to]: [&Scalar; 2], rows: usize) {
+        let (cursor, width, [inputs, outputs]) = (asm.scalar(asm.argument(2)), asm.lanes(), self.lengths);
+        let column = |lanes: usize| {
+            let places = (0..rows).map(|row| [(row * inputs, width.min(inputs)), (row * outputs, lanes)]);
+            self.sums(asm, [from, to, &cursor], &places.collect::<Vec<_>>());
+            asm.advance(to, self.types[1].bytes(lanes));
+        };
+        asm.repeat(outputs / width, || column(width));
+        if let rest @ 1.. = outputs % width {
+            column(rest);
+        }
+        asm.advance(to, self.types[1].bytes((rows - 1) * outputs));
+    }
+}
+
+impl Generator for Program {
+    fn emit(&self, asm: &Asm) {
+        let [from, to, rows] = [0, 1, 3].map(|index| asm.scalar(asm.argument(index)));
+        for &step in if self.run.is_some() { &[1][..] } else { &[SUMS, 1] } {
+            asm.consume(&rows, step, || {
+                match self.run {
+                    Some(run) => self.row_of_runs(asm, [&from, &to], run),
+                    None => self.permuted_rows(asm, [&from, &to], step),
+                }
+                asm.advance(&from, self.types[0].bytes(step * self.lengths[0]));
+            });
+        }
+    }
+}
+
+#[derive(Default)]
+struct Table {
+    words: Vec<u32>,
+    /// Where each entry starts.
+    entries: Vec<usize>,
+    has_holes: bool,
+}
+
+impl Table {
+    fn open_entry(&mut self) {
+        self.entries.push(self.words.len());
+        self.words.extend([0, 0]);
+    }
+
+    fn add_term(&mut self, offset: usize, rest: impl IntoIterator<Item = u32>) {
+        self.words[self.entries[self.entries.len() - 1]] += 1;
+        self.words.extend([offset as u32, (offset >> 32) as u32].into_iter().chain(rest));
+    }
+
+    /// Covers the taps of a vector, each a lane's taps and its place in their runs, with windows from left to right.
+    fn add_permutations(&mut self, isa: Isa, from: DataType, length: usize, run: usize, lanes: &mut [(&[Tap], usize)]) {
+        let next = |&(taps, within): &(&[Tap], usize)| taps.first().map(|tap| (tap.0 * run + within, tap.1));
+        let width = isa.lanes();
+        while let Some(first) = lanes.iter().filter_map(next).map(|tap| tap.0).min() {
+            let (start, mut vectors) = (first.min(length.saturating_sub(width)), [0; 32]);
+            for (lane, rest) in lanes.iter_mut().enumerate() {
+                let Some((input, weight)) = next(rest).filter(|tap| tap.0 < start + width) else {
+                    self.has_holes = true;
+                    continue;
+                };
+                (vectors[lane], vectors[width + lane]) = (lane_selector(isa, input - start), weight.to_bits());
+                rest.0 = &rest.0[1..];
+            }
+            self.add_term(from.bytes(start), vectors.into_iter().take(2 * width));
+        }
+    }
+}
+
+pub struct Blend {
+    kernel: Kernel,
+    table: Table,
+}
+
+impl Blend {
+    /// `types` are the input's and the output's, of 8 to 32 bits. The epilogue has no operands.
+    pub fn new(
+        isa: Isa,
+        types: [DataType; 2],
+        taps: &Taps,
+        run: usize,
+        permutes: bool,
+        epilogue: &Epilogue,
+    ) -> Result<Self> {
+        let (lengths, mut table) = ([taps.inputs * run, taps.outputs() * run], Table::default());
+        if permutes {
+            let mut elements: Vec<_> = taps.each().flat_map(|taps| (0..run).map(move |place| (taps, place))).collect();
+            for lanes in elements.chunks_mut(isa.lanes()) {
+                table.open_entry();
+                table.add_permutations(isa, types[0], lengths[0], run, lanes);
+            }
+        } else {
+            for taps in taps.each() {
+                table.open_entry();
+                taps.iter().for_each(|tap| table.add_term(types[0].bytes(tap.0 * run), [tap.1.to_bits(), 0]));
+            }
+        }
+        let count = table.words[0] as usize;
+        let is_uniform = table.entries.iter().all(|&entry| table.words[entry] == table.words[0]);
+        let terms = (is_uniform && (1..=UNROLLED_TERMS).contains(&count)).then_some(count);
+        let (run, has_holes) = ((!permutes).then_some(run), table.has_holes);
+        let program = Program { types, lengths, run, terms, has_holes, epilogue: epilogue.clone() };
+        Ok(Self { kernel: Kernel::new(isa, &program)?, table })
+    }
+
+    /// Writes some `outputs` of each of `rows` adjacent rows, one after another from `to`.
+    ///
+    /// # Safety
+    /// `outputs` is not empty, and is everything if the blend permutes. `from` is where a row's first input would be;
+    /// the inputs with a tap are valid, or the whole rows if it permutes.
+    pub unsafe fn run(&self, from: *const u8, to: *mut u8, rows: usize, outputs: Range<usize>) {
+        let entry = self.table.words[self.table.entries[outputs.start]..].as_ptr();
+        // SAFETY: the caller's contract, and the table is the one that the kernel was generated for.
+        unsafe { self.kernel.run(&[from as usize, to as usize, entry as usize, rows, outputs.len()]) }
+    }
+}
