@@ -161,6 +161,14 @@ impl Asm {
         Address::new(Register::RIP, 0) + start
     }
 
+    /// Runs `body`, discards its code, and gives the number of vector registers that it took.
+    pub fn rehearse(&self, body: impl FnOnce()) -> usize {
+        let (length, used) = (self.items.borrow().len(), self.ever_used.replace(0));
+        body();
+        self.items.borrow_mut().truncate(length);
+        (self.ever_used.replace(used) & class::VECTOR).count_ones() as usize
+    }
+
     /// Emits `stream` for each item and shuffles the instructions of as many streams together as there are registers
     /// for, so that long chains of dependent instructions overlap. Streams must be alike, independent of each other,
     /// and free of jumps.

@@ -18,5 +18,5 @@ mod vector;
 pub use assembler::{Address, Asm};
 pub use code::{Generator, Kernel};
 pub use lanes::{Fold, lane_selector};
-pub use scalar::{Label, Relation, Scalar, Word};
-pub use vector::{Bits, Comparison, Condition, Operand, Rounding, Vector};
+pub use scalar::{Label, Relation, Scalar, Variable, Word};
+pub use vector::{Bits, Comparison, Condition, Operand, Rounding, Source, Vector};

@@ -50,6 +50,26 @@ impl From<&Scalar<'_>> for Word {
     }
 }
 
+/// A word that is kept in a register while those last.
+pub enum Variable<'a> {
+    Register(Scalar<'a>),
+    Stack(Address),
+}
+
+impl<'a> Variable<'a> {
+    /// Takes a register if that leaves `spare` of them.
+    pub fn new(asm: &'a Asm, value: impl Into<Word>, spare: usize) -> Self {
+        if asm.free_scalars() > spare { Self::Register(asm.scalar(value)) } else { Self::Stack(asm.variable(value)) }
+    }
+
+    pub fn word(&self) -> Word {
+        match self {
+            Self::Register(register) => register.into(),
+            Self::Stack(slot) => (*slot).into(),
+        }
+    }
+}
+
 /// A place in the code.
 #[derive(Clone, Copy)]
 pub struct Label(pub(super) usize);
@@ -87,6 +107,13 @@ const SUBTRACT: Forms = [Code::Sub_r64_rm64, Code::Sub_rm64_r64, Code::Sub_rm64_
 const AND: Forms = [Code::And_r64_rm64, Code::And_rm64_r64, Code::And_rm64_imm32];
 const COMPARE: Forms = [Code::Cmp_r64_rm64, Code::Cmp_rm64_r64, Code::Cmp_rm64_imm32];
 
+impl Address {
+    /// This address, which has no index yet, plus `index * scale` bytes; `scale` is 1, 2, 4 or 8.
+    pub fn indexed(self, index: &Scalar, scale: usize) -> Self {
+        Self { index: index.register(), scale: scale as u32, ..self }
+    }
+}
+
 impl Scalar<'_> {
     pub(super) fn register(&self) -> Register {
         Register::RAX + u32::from(self.bit - 32)
@@ -103,7 +130,7 @@ impl Scalar<'_> {
 
     /// The address that this register holds, plus `index * scale` bytes; `scale` is 1, 2, 4 or 8.
     pub fn indexed(&self, index: &Scalar, scale: usize) -> Address {
-        Address { index: index.register(), scale: scale as u32, ..self.at(0) }
+        self.at(0).indexed(index, scale)
     }
 
     /// Makes this register point to `address`.

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use super::tile::{COLUMNS, Level, Tile, offsets};
 use super::{DESTINATION, FIRST_OPERAND, SOURCE, bytes};
-use crate::jit::{Address, Asm, Generator, Relation, Scalar, Vector, Word};
+use crate::jit::{Address, Asm, Generator, Relation, Scalar, Variable, Vector, Word};
 use crate::kernel::epilogue::Epilogue;
 use crate::memory::DataType;
 
@@ -31,26 +31,6 @@ pub struct Program {
     pub loops: Vec<(Count, Vec<Stride>)>,
     pub tile: Tile,
     pub epilogue: Epilogue,
-}
-
-/// A word that is kept in a register while those last.
-enum Variable<'a> {
-    Register(Scalar<'a>),
-    Stack(Address),
-}
-
-impl<'a> Variable<'a> {
-    /// Takes a register if that leaves `spare` of them.
-    fn new(asm: &'a Asm, value: impl Into<Word>, spare: usize) -> Self {
-        if asm.free_scalars() > spare { Self::Register(asm.scalar(value)) } else { Self::Stack(asm.variable(value)) }
-    }
-
-    fn word(&self) -> Word {
-        match self {
-            Self::Register(register) => register.into(),
-            Self::Stack(slot) => (*slot).into(),
-        }
-    }
 }
 
 /// A tensor's elements for one vector, as offsets from its pointer.
