@@ -90,6 +90,11 @@ impl Asm {
         SmallFloat::of(data_type).is_some() && (data_type != DataType::F16 || self.isa() == Isa::Sse41)
     }
 
+    /// A constant whose first `lanes` lanes have every bit set.
+    pub fn first_lanes_mask(&self, lanes: usize) -> Address {
+        self.constant(&(0..self.lanes()).map(|lane| if lane < lanes { !0 } else { 0 }).collect::<Vec<u32>>())
+    }
+
     /// Applies a widening instruction to `runs`, from memory if they fill its operand of `bytes` bytes.
     fn widen(&self, opcode: Opcode, bytes: usize, runs: &[Run]) -> Vector<'_> {
         let (result, source) = match *runs {
@@ -343,8 +348,7 @@ impl Vector<'_> {
         if lanes >= self.asm.lanes() {
             return self;
         }
-        let keep: Vec<u32> = (0..self.asm.lanes()).map(|lane| if lane < lanes { !0 } else { 0 }).collect();
-        let keep = self.asm.constant(&keep);
+        let keep = self.asm.first_lanes_mask(lanes);
         ((self ^ &filler) & keep) ^ filler
     }
 

@@ -137,7 +137,7 @@ impl Vector<'_> {
     }
 
     /// A negative number has a power only if the exponent is whole.
-    pub(super) fn power(self, exponent: f32) -> Self {
+    pub fn power(self, exponent: f32) -> Self {
         /// Up to this exponent, products beat a logarithm for speed and for accuracy.
         const MOST_FACTORS: f32 = 16.0;
         let asm = self.asm;

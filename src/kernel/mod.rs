@@ -5,3 +5,4 @@ pub mod epilogue;
 pub mod gemm;
 pub mod map;
 pub mod noise;
+pub mod reduce;

@@ -45,6 +45,16 @@ impl Fusion {
         Self { dims: dims.iter().copied().collect(), ..Self::default() }
     }
 
+    /// The source's scale, dropout, the post-ops and the destination's scales, as softmax and normalisations take them.
+    pub fn of_result(planner: &mut Planner, destination: &Tensor) -> Result<Self> {
+        let mut fusion = Self::new(destination.desc.dims());
+        fusion.scale_whole(planner, Argument::SOURCE, None)?;
+        fusion.dropout(planner, destination)?;
+        fusion.post_ops(planner, destination)?;
+        fusion.quantize(planner)?;
+        Ok(fusion)
+    }
+
     /// Adds an operand and returns its number.
     pub fn operand(&mut self, slot: Slot, desc: MemoryDesc) -> Result<usize> {
         let fits = |(&own, &full): (&usize, &usize)| own == 1 || own == full || own == RUNTIME || full == RUNTIME;

@@ -7,9 +7,13 @@ mod framework;
 pub mod fusion;
 pub mod geometry;
 pub mod nest;
+pub mod normalization;
+pub mod prelu;
 mod random;
 pub mod rearrange;
+pub mod reduction;
 pub mod reorder;
 pub mod resampling;
+pub mod softmax;
 
 pub use framework::*;

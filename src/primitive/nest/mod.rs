@@ -1,5 +1,6 @@
 //! Plans maps over whole tensors, with any layouts and broadcasts.
 
+mod rows;
 mod task;
 mod view;
 
@@ -11,6 +12,7 @@ use crate::kernel::epilogue::Epilogue;
 use crate::kernel::map::{DESTINATION, FIRST_OPERAND, Loop, SOURCE};
 use crate::memory::{DataType, Dims, MemoryDesc};
 use crate::runtime::Target;
+pub use rows::rows;
 use task::{Stages, Task};
 pub use view::{Indexing, View};
 use view::{Piece, cut};

@@ -12,7 +12,7 @@ use crate::primitive::{Execution, Operation, Slot};
 use crate::runtime::{Isa, Target, parallel, share};
 
 /// In one map: two for each post-op, and the primitive's own.
-const MOST_TENSORS: usize = 2 * MAX_POST_OPS + 16;
+pub const MOST_TENSORS: usize = 2 * MAX_POST_OPS + 16;
 /// Adjacent elements that stay with one thread, so that threads share few cache lines and no byte.
 const GRAIN: usize = 32;
 /// What an absent tensor reads as.
