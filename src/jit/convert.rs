@@ -135,18 +135,7 @@ impl Asm {
         if data_type == DataType::F16 && self.isa() > Isa::Sse41 {
             return self.widen(opcode::FROM_F16, 2 * self.lanes(), runs);
         }
-        let codes = self.load_codes(data_type, runs);
-        match (data_type, SmallFloat::of(data_type)) {
-            (_, Some(format)) => format.decode(codes),
-            (DataType::F32, _) => codes,
-            (DataType::Bf16, _) => codes << 16,
-            (DataType::E8M0, _) => {
-                let is_nan = codes.integer_equal(Bits(255));
-                // Code 0 is 2^-127, a subnormal.
-                (codes << 23).integer_max(Bits(1 << 22)).all_ones_where(&is_nan)
-            }
-            _ => codes.into_float(),
-        }
+        self.load_codes(data_type, runs).decode(data_type)
     }
 
     /// `lanes` adjacent elements, as f32.
@@ -232,6 +221,36 @@ fn row_runs(data_type: DataType, rows: &[Address], first: usize, columns: usize)
 }
 
 impl Vector<'_> {
+    /// What [`Asm::load_codes`] gives, as f32.
+    fn decode(self, data_type: DataType) -> Self {
+        match (data_type, SmallFloat::of(data_type)) {
+            (_, Some(format)) => format.decode(self),
+            (DataType::F32, _) => self,
+            (DataType::Bf16, _) => self << 16,
+            (DataType::E8M0, _) => {
+                let is_nan = self.integer_equal(Bits(255));
+                // Code 0 is 2^-127, a subnormal.
+                (self << 23).integer_max(Bits(1 << 22)).all_ones_where(&is_nan)
+            }
+            _ => self.into_float(),
+        }
+    }
+
+    /// Of the elements that fill each lane, the one at `index`, as f32 in a new vector.
+    pub fn field(&self, data_type: DataType, index: usize) -> Self {
+        let bits = data_type.bits() as u32;
+        let (below, above) = (index as u32 * bits, 32 - (index as u32 + 1) * bits);
+        let mask = Bits(u32::MAX >> (32 - bits));
+        let codes = match (matches!(data_type, DataType::S4 | DataType::S8), below, above) {
+            (true, _, 0) => self.shifted_copy(opcode::SHIFT_RIGHT_SIGNED, below),
+            (true, ..) => self.shifted_copy(opcode::SHIFT_LEFT, above).shift_right_signed(32 - bits),
+            (false, 0, _) => self & mask,
+            (false, _, 0) => self.shifted_copy(opcode::SHIFT_RIGHT, below),
+            (false, ..) => self.shifted_copy(opcode::SHIFT_RIGHT, below) & mask,
+        };
+        codes.decode(data_type)
+    }
+
     /// Applies a narrowing instruction, whose result takes `bytes` bytes.
     fn narrow(&self, opcode: Opcode, bytes: usize, immediate: Option<u8>) {
         let operands = [self.asm.sized(self, bytes / 4), self.asm.raw(self), Raw::Byte(immediate.unwrap_or(0))];

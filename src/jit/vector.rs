@@ -254,6 +254,15 @@ impl<'a> Vector<'a> {
         self
     }
 
+    pub(super) fn shifted_copy(&self, opcode: Opcode, bits: u32) -> Self {
+        if self.asm.isa() == Isa::Sse41 {
+            return self.copy().shifted(opcode, bits);
+        }
+        let result = self.asm.undefined();
+        self.asm.instruction(opcode, &[self.asm.raw(&result), self.asm.raw(self), Raw::Byte(bits as u8)]);
+        result
+    }
+
     in_place! {
         /// The greater of the two; `other` if either is NaN.
         max = MAXIMUM;

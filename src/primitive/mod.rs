@@ -6,6 +6,7 @@ pub mod elementwise;
 mod framework;
 pub mod fusion;
 pub mod geometry;
+pub mod matmul;
 pub mod nest;
 pub mod normalization;
 pub mod prelu;

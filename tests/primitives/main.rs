@@ -8,6 +8,7 @@ mod elementwise;
 mod framework;
 mod map;
 mod math;
+mod matmul;
 mod normalization;
 mod random;
 mod rearrange;

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use super::tiles::record;
-use super::{Call, Gemm, Product, Stream, Tap};
+use super::{Call, Gemm, Stream, Tap};
 use crate::jit::{Address, Asm, Generator, Relation, Scalar, Vector};
 use crate::kernel::epilogue::Epilogue;
 use crate::memory::DataType;
@@ -106,7 +106,7 @@ impl<'a> Emitter<'a> {
             // Adding earlier sums last keeps a long depth from losing its small terms.
             let (sets, partials) = (asm.scalar(argument!(asm, resume)), asm.scalar(self.partials));
             asm.consume(&sets, 1, || {
-                in_partials(&|sum, address| self.accumulate(sum, address), &partials);
+                in_partials(&|sum, address| gemm.product.accumulate(sum, address), &partials);
                 asm.advance(&partials, argument!(asm, partials_stride));
             });
             asm.set(&partials, self.partials);
@@ -118,14 +118,6 @@ impl<'a> Emitter<'a> {
         }
         self.finish(sums);
         asm.bind(end);
-    }
-
-    fn sums_are_integers(&self) -> bool {
-        matches!(self.gemm.product, Product::WordPairs | Product::ByteQuads)
-    }
-
-    fn accumulate(&self, sum: &Vector, address: Address) {
-        if self.sums_are_integers() { sum.accumulate_integers(address) } else { sum.accumulate(address) }
     }
 
     fn fetch_output(&self) {
@@ -217,35 +209,9 @@ impl<'a> Emitter<'a> {
         let load = |vector: usize| {
             let address = right.at(step * gemm.right.step + gemm.right_vectors[vector]);
             let lanes = if gemm.right_is_padded { asm.lanes() } else { self.columns(vector).len() };
-            match (gemm.product, gemm.right_type) {
-                (Product::Float, data_type) => asm.load(data_type, address, lanes),
-                (Product::WordPairs, DataType::S8) => asm.load_byte_pairs(address, lanes),
-                _ => asm.load_bytes(address, lanes * 4),
-            }
+            gemm.product.load_right(asm, gemm.right_type, address, lanes)
         };
-        let multiply = |row: usize, vector: usize, left: &Vector, right: &Vector| {
-            let sum = &sums[row * self.vectors + vector];
-            match gemm.product {
-                Product::Float => sum.add_product(left, right),
-                Product::Bf16Pairs => sum.add_bf16_products(left, right),
-                Product::WordPairs => sum.add_pair_products(left, right),
-                Product::ByteQuads => sum.add_quad_products(left, right),
-            }
-        };
-        // The shorter side of the tile stays in registers while the other passes through one.
-        if gemm.rows >= self.vectors {
-            let rights: Vec<Vector> = (0..self.vectors).map(load).collect();
-            for row in 0..gemm.rows {
-                let left = broadcast(row);
-                rights.iter().enumerate().for_each(|(vector, right)| multiply(row, vector, &left, right));
-            }
-        } else {
-            let lefts: Vec<Vector> = (0..gemm.rows).map(broadcast).collect();
-            for vector in 0..self.vectors {
-                let right = load(vector);
-                lefts.iter().enumerate().for_each(|(row, left)| multiply(row, vector, left, &right));
-            }
-        }
+        gemm.product.outer(sums, self.vectors, broadcast, load);
     }
 
     /// Applies the epilogue and writes the output.
@@ -288,7 +254,7 @@ impl<'a> Emitter<'a> {
         let output_type = gemm.streams[0].data_type;
         asm.interleave(sums.into_iter().enumerate(), |(index, sum)| {
             let mut value = sum.unwrap_or_else(|slot| asm.vector(slot));
-            if self.sums_are_integers() {
+            if gemm.product.is_integer() {
                 if gemm.epilogue.0.is_empty() && output_type == DataType::S32 {
                     return value.scatter_integers(output_type, &lanes(0, index).0);
                 }

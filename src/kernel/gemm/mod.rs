@@ -5,6 +5,8 @@
 //! a row can be a pixel, an output channel or a row of a matrix. Taps are pairs of offsets into the two inputs.
 
 mod generator;
+mod product;
+pub mod thin;
 mod tiles;
 
 pub use tiles::{Offsets, RowRun, Tap, Tiles};
@@ -171,8 +173,27 @@ impl Call {
     /// `kernel` comes from a [`Gemm`] of `tiles.rows` rows, and every address that the two describe is valid.
     #[inline]
     pub unsafe fn run(&mut self, kernel: &Kernel, tiles: &Tiles) {
-        let records = tiles.records.as_ptr_range();
-        (self.tiles, self.tiles_end, self.taps) = (records.start, records.end, tiles.taps.as_ptr());
+        self.taps = tiles.taps.as_ptr();
+        // SAFETY: the caller's contract.
+        unsafe { self.run_records(kernel, &tiles.records) }
+    }
+
+    /// Computes `count` tiles, at least one, of a table from [`Tiles::line`], however many that was made for.
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
+    #[inline]
+    pub unsafe fn run_line(&mut self, kernel: &Kernel, tiles: &Tiles, count: usize) {
+        let mut record = arrayvec::ArrayVec::<isize, { tiles::record::step(MAX_ROWS, 1 + MAX_STREAMS) }>::new();
+        record.try_extend_from_slice(&tiles.records).expect("a line is one record");
+        record[tiles::record::REPEATS] = count as isize;
+        // SAFETY: the caller's contract.
+        unsafe { self.run_records(kernel, &record) }
+    }
+
+    #[inline]
+    unsafe fn run_records(&mut self, kernel: &Kernel, records: &[isize]) {
+        std::ops::Range { start: self.tiles, end: self.tiles_end } = records.as_ptr_range();
         let words = size_of::<Self>() / size_of::<usize>();
         // SAFETY: the caller's contract; `Self` is an array of words.
         unsafe { kernel.run(std::slice::from_raw_parts(std::ptr::from_ref(self).cast(), words)) }

@@ -1,6 +1,7 @@
 //! What all primitives share: describing, caching, checking and running.
 
 mod arguments;
+mod deferred;
 mod description;
 mod descriptor;
 mod execution;

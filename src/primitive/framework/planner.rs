@@ -14,7 +14,7 @@ use std::sync::Arc;
 pub struct Planner<'a> {
     pub target: Target,
     pub attributes: &'a Attributes,
-    description: Description,
+    pub(super) description: Description,
     accepted: Vec<Feature>,
     nested: Vec<Arc<Descriptor>>,
     pub(super) preludes: Vec<Box<dyn Plan>>,

@@ -49,6 +49,10 @@ impl Nest {
         Self { target: planner.target, stages: vec![Vec::new()] }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.stages.iter().all(Vec::is_empty)
+    }
+
     /// Makes the maps that follow wait for those so far.
     pub fn next_stage(&mut self) {
         self.stages.push(Vec::new());

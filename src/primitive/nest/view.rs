@@ -2,9 +2,11 @@
 
 use std::cmp::Reverse;
 
+use crate::error::Result;
 use crate::kernel::map::{DESTINATION, Loop, merged};
-use crate::memory::MAX_RANK;
-use crate::primitive::fusion::Tensor;
+use crate::memory::{MAX_RANK, MemoryDesc, Quantization};
+use crate::primitive::Slot;
+use crate::primitive::fusion::{Tensor, masked_dims};
 
 /// Which of a tensor's indices along an axis goes with index `i` of the loop.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +38,17 @@ impl From<Tensor> for View {
 }
 
 impl View {
+    /// The scales or zero points in `slot`, as the elements of a tensor of `dims` share them.
+    pub fn quantization(slot: Slot, shape: &Quantization, dims: &[usize]) -> Result<Self> {
+        let mut dims = masked_dims(dims, shape.mask);
+        let groups = (0..dims.len()).rev().zip(shape.groups.iter().rev());
+        let groups: Vec<_> = groups.filter(|&(axis, &size)| dims[axis] != 1 && size != 1).collect();
+        groups.iter().for_each(|&(axis, size)| dims[axis] /= size);
+        let view = Self::from(Tensor { slot, desc: MemoryDesc::plain(&dims, shape.data_type)? });
+        let varying = groups.into_iter().filter(|&(axis, _)| dims[axis] != 1);
+        Ok(varying.fold(view, |view, (axis, &size)| view.with(axis, Indexing::Grouped(size))))
+    }
+
     pub fn with(mut self, axis: usize, indexing: Indexing) -> Self {
         self.axes[axis] = indexing;
         self

@@ -1,0 +1,321 @@
+//! Chooses a product's kernel, its tile, what is staged and which way round it runs, by estimated cycles.
+
+use super::shape::{Axis, COLUMNS, DEPTH, Factor, ROWS, Shape};
+use crate::kernel::gemm::thin::Order;
+use crate::kernel::gemm::{MAX_ROWS, Product, Tiles};
+use crate::memory::DataType;
+use crate::runtime::{Isa, Target};
+
+/// Cycles to start and end a tile, besides its epilogue.
+const TILE_CYCLES: f64 = 14.0;
+/// Cycles for one call of a kernel.
+const CALL_CYCLES: f64 = 60.0;
+/// Vector instructions of any kind that a core runs in a cycle.
+const INSTRUCTIONS_PER_CYCLE: f64 = 3.2;
+/// The longest depth whose sum of products of 9-bit integers is exact in f32.
+const EXACT_DEPTH: usize = 64;
+/// Rows of a row-major matrix that are read side by side.
+const STREAMS: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    /// The batch-reduce GEMM, on the right factor as it is or staged.
+    Tiled { stages_right: bool },
+    /// The kernel for a few rows, with cells of this depth.
+    Thin { order: Order, cell: usize },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Method {
+    pub engine: Engine,
+    pub product: Product,
+    /// The most rows and columns in a tile.
+    pub tile: [usize; 2],
+    pub stages_left: bool,
+    /// For one matrix of the batch, on one core: to multiply, and to fetch or stage each factor once.
+    pub cycles: [f64; 3],
+}
+
+/// The product of two integer matrices, which decides how their weights are best packed.
+pub fn integer_product(isa: Isa, left: DataType, right: DataType, has_shifts: bool) -> Product {
+    // A shift of the whole left factor, which also makes s8 unsigned, is made up for by sums of the columns.
+    Product::choose(isa, if left.bits() == 8 { DataType::U8 } else { DataType::S8 }, right, has_shifts)
+}
+
+/// Whether loading a vector of this type takes many instructions and registers.
+fn is_costly(isa: Isa, data_type: DataType) -> bool {
+    !data_type.is_integer() && (data_type.bits() <= 8 || data_type == DataType::F16 && isa == Isa::Sse41)
+}
+
+struct Estimator<'a> {
+    target: Target,
+    shape: &'a Shape,
+    best: Option<Method>,
+}
+
+/// The fastest way to compute `shape`, unless its right factor must be repacked first. The threads do not matter to
+/// it, so that they cannot change the result.
+pub fn choose(target: Target, shape: Shape, rounds_to_bf16: bool) -> Option<(Shape, Method)> {
+    let estimate = |shape: Shape| {
+        let mut estimator = Estimator { target, shape: &shape, best: None };
+        for product in estimator.products(rounds_to_bf16) {
+            estimator.tiled(product);
+            estimator.thin(Order::Along, product);
+        }
+        [Order::Across, Order::Words, Order::Transposed]
+            .into_iter()
+            .for_each(|order| estimator.thin(order, Product::Float));
+        estimator.best.map(|method| (shape, method))
+    };
+    let transposed = shape.transposed();
+    [shape].into_iter().chain(transposed).filter_map(estimate).min_by(|a, b| a.1.total().total_cmp(&b.1.total()))
+}
+
+impl Method {
+    pub fn total(&self) -> f64 {
+        self.cycles.iter().sum()
+    }
+
+    /// Whether the left factor is staged as u8, and sums of the columns make up for its sign and zero point.
+    pub fn compensates(&self, left: &Factor) -> bool {
+        self.product == Product::ByteQuads && (left.values.data_type == DataType::S8 || left.zero_points.is_some())
+    }
+}
+
+impl Estimator<'_> {
+    fn products(&self, rounds_to_bf16: bool) -> Vec<Product> {
+        let (isa, Shape { left, right, .. }) = (self.target.isa, self.shape);
+        let (left_type, right_type) = (left.values.data_type, right.values.data_type);
+        if self.shape.is_integer {
+            let varies = left.arrays().any(|array| array.axes != [Axis::FIXED; 3]);
+            let best = integer_product(isa, left_type, right_type, varies || right.is_quantized());
+            return if best == Product::WordPairs { vec![best] } else { vec![best, Product::WordPairs] };
+        }
+        let fits_bf16 = |factor: &Factor| {
+            let data_type = factor.values.data_type;
+            rounds_to_bf16 && data_type != DataType::F32
+                || (data_type == DataType::Bf16 || data_type.bits() <= 8) && !factor.is_quantized()
+        };
+        let has_pairs = isa >= Isa::Avx512Bf16 && fits_bf16(left) && fits_bf16(right);
+        [Product::Bf16Pairs].into_iter().filter(|_| has_pairs).chain([Product::Float]).collect()
+    }
+
+    fn consider(&mut self, method: Method) {
+        if self.best.is_none_or(|best| method.total() < best.total()) {
+            self.best = Some(method);
+        }
+    }
+
+    /// Instructions that turn a vector of this type into f32.
+    fn unpacking(&self, data_type: DataType) -> f64 {
+        match data_type.bits() {
+            _ if is_costly(self.target.isa, data_type) => 14.0,
+            4 => 7.0,
+            32 => 0.0,
+            _ => 2.0,
+        }
+    }
+
+    /// Cycles to stage a factor whose copy has adjacent elements along `axis`, in runs of `pack` along the depth.
+    fn staging(&self, factor: &Factor, outer: usize, axis: usize, pack: usize) -> f64 {
+        let (values, lanes) = (&factor.values, self.target.isa.lanes() as f64);
+        let own_pack = values.axes[DEPTH].block;
+        let shuffling = match values.axes[axis].offset(1) == own_pack {
+            true if axis == DEPTH || own_pack == pack => 0.0,
+            _ if values.axes[outer] == Axis::ADJACENT || values.axes[DEPTH].offset(1) == 1 => {
+                0.3 * lanes * if values.data_type.bits() < 32 { 2.0 } else { 1.0 }
+            }
+            _ => 1.5 * lanes,
+        };
+        let instructions = self.unpacking(values.data_type) + 2.0 * factor.arrays().count() as f64;
+        let vectors = self.shape.sizes[outer] as f64 * self.shape.sizes[DEPTH] as f64 / lanes;
+        CALL_CYCLES + vectors * (lanes / 4.0 + shuffling + instructions / INSTRUCTIONS_PER_CYCLE)
+    }
+
+    /// Whether the left factor can be broadcast as it is, and if it can be staged, the cycles for that.
+    fn left(&self, product: Product) -> (bool, Option<f64>) {
+        let (left, depth) = (&self.shape.left, self.shape.sizes[DEPTH]);
+        let is_direct = left.values.data_type == product.left_type()
+            && (!left.is_quantized() || product == Product::ByteQuads)
+            && (product.pack() == 1
+                || left.values.axes[DEPTH] == Axis::ADJACENT && depth.is_multiple_of(product.pack()));
+        (is_direct, left.depth_levels(1, depth).map(|_| self.staging(left, ROWS, DEPTH, 1)))
+    }
+
+    /// Cycles for each vector that is loaded, along a depth with steps of `bytes`, beyond those of adjacent loads.
+    fn stride_penalty(&self, bytes: usize) -> f64 {
+        let (depth, target) = (self.shape.sizes[DEPTH], self.target);
+        // Lines at a stride of a power of two compete for few of the cache's sets.
+        let crowded = depth.saturating_mul(64 << (bytes / 64).trailing_zeros().min(6));
+        match depth.saturating_mul(bytes) {
+            _ if bytes <= 256 => 0.0,
+            span if span <= target.l2_bytes && crowded <= target.l1_bytes => 0.0,
+            span if span <= target.l2_bytes => 0.5,
+            _ => 3.0,
+        }
+    }
+
+    /// Cycles for the epilogue of one vector, with `apart` for each stream whose columns are not adjacent.
+    fn finish(&self, apart: f64) -> f64 {
+        let access = |stream: &super::shape::Matrix| if stream.axes[COLUMNS].outer <= 1 { 0.5 } else { apart };
+        0.5 + self.shape.epilogue.cost() as f64 / 2.0 + self.shape.streams.iter().map(access).sum::<f64>()
+    }
+
+    /// Whether the GEMM can load vectors from the right factor in tiles of `width` columns.
+    fn has_vectors(&self, product: Product, width: usize) -> bool {
+        let (right, isa, pack) = (&self.shape.right, self.target.isa, product.pack());
+        let (data_type, [_, columns, depth]) = (right.values.data_type, right.values.axes);
+        let type_fits = match product {
+            Product::Float => data_type.bits() >= 8 && !is_costly(isa, data_type),
+            Product::Bf16Pairs => data_type == DataType::Bf16,
+            Product::WordPairs => matches!(data_type, DataType::S8 | DataType::S16),
+            Product::ByteQuads => true,
+        };
+        type_fits
+            && !right.is_quantized()
+            && depth.block == pack
+            && columns.offset(1) == pack
+            && self.tiles_alike(width)
+    }
+
+    /// Whether all tiles of `width` columns lie alike in the right factor, each vector in one piece.
+    fn tiles_alike(&self, width: usize) -> bool {
+        let (block, columns) = (self.shape.right.values.axes[COLUMNS].block, self.shape.sizes[COLUMNS]);
+        let repeats = width >= columns || width.is_multiple_of(block) || block.is_multiple_of(width);
+        block == 1 || columns <= block || block.is_multiple_of(self.target.isa.lanes()) && repeats
+    }
+
+    fn tiled(&mut self, product: Product) {
+        let (isa, shape, pack) = (self.target.isa, self.shape, product.pack());
+        let ([rows, columns, depth], right) = (shape.sizes, &shape.right.values);
+        let (steps, (left_is_direct, left_staging)) = (depth.div_ceil(pack) as f64, self.left(product));
+        let can_stage = shape.right.depth_levels(pack, depth).is_some();
+        let finish = self.finish(1.3 * columns.min(isa.lanes()) as f64);
+        for vectors in 1..=columns.div_ceil(isa.lanes()).min(8) {
+            let (width, most_rows) = (columns.min(vectors * isa.lanes()), product.most_rows(isa, vectors));
+            let (panels, tiles) = (columns.div_ceil(width) as f64, rows.div_ceil(most_rows) as f64);
+            let multiply = |unpacking: f64| {
+                let panel = |width: usize| {
+                    let vectors = width.div_ceil(isa.lanes());
+                    let tile = |(height, count): (usize, usize)| {
+                        let products =
+                            if product == Product::WordPairs && isa < Isa::Avx512Vnni { 2 * height } else { height };
+                        let issue = vectors as f64 * (products as f64 + unpacking) / INSTRUCTIONS_PER_CYCLE;
+                        let step = product.step_cycles(height, vectors).max(issue) + 0.1 * unpacking * vectors as f64;
+                        count as f64 * (steps * step + TILE_CYCLES + (height * vectors) as f64 * finish)
+                    };
+                    if width == 0 {
+                        0.0
+                    } else {
+                        CALL_CYCLES + Tiles::heights(rows, most_rows).map(tile).iter().sum::<f64>()
+                    }
+                };
+                (columns / width) as f64 * panel(width) + panel(columns % width)
+            };
+            let left_penalty = panels * tiles * steps * self.stride_penalty(shape.left.values.bytes_along(DEPTH, pack));
+            let direct = left_is_direct.then_some((false, left_penalty));
+            let lefts = direct.into_iter().chain(left_staging.map(|cycles| (true, cycles)));
+            let Some((stages_left, left_cycles)) = lefts.min_by(|a, b| a.1.total_cmp(&b.1)) else { return };
+            let consider = |this: &mut Self, stages_right, cycles, right_cycles| {
+                let (engine, cycles) = (Engine::Tiled { stages_right }, [cycles, left_cycles, right_cycles]);
+                this.consider(Method { engine, product, tile: [most_rows, width], stages_left, cycles });
+            };
+            if self.has_vectors(product, width) {
+                let unpacking = match product {
+                    Product::Float => self.unpacking(right.data_type),
+                    _ => f64::from(product == Product::WordPairs && right.data_type == DataType::S8),
+                };
+                let penalty = self.stride_penalty(right.bytes_along(DEPTH, pack)) * isa.lanes() as f64 / 8.0;
+                consider(self, false, multiply(unpacking) + tiles * steps * panels * vectors as f64 * penalty, 0.0);
+            }
+            let block = right.axes[COLUMNS].block;
+            if can_stage && (block == 1 || width == block.min(columns)) {
+                consider(self, true, multiply(0.0), self.staging(&shape.right, COLUMNS, COLUMNS, pack));
+            }
+        }
+    }
+
+    /// The depth of a cell, if the thin kernel can read the right factor in this order.
+    fn cell(&self, order: Order, product: Product) -> Option<usize> {
+        let (right, depth) = (&self.shape.right, self.shape.sizes[DEPTH]);
+        let (data_type, [_, columns, along]) = (right.values.data_type, right.values.axes);
+        let (unit, is_adjacent) = (order.unit(data_type), along == Axis::ADJACENT && columns.block == 1);
+        let fits = match order {
+            Order::Across => along.block == 1 && columns.offset(1) == 1,
+            Order::Words => data_type.bits() <= 8 && along.block == unit,
+            Order::Transposed => data_type.bits() <= 8 && is_adjacent && depth.is_multiple_of(unit),
+            Order::Along => {
+                let type_fits = match product {
+                    Product::Float => data_type.bits() >= 8 && !is_costly(self.target.isa, data_type),
+                    Product::Bf16Pairs => data_type == DataType::Bf16,
+                    Product::WordPairs => data_type == DataType::S8,
+                    Product::ByteQuads => {
+                        self.shape.left.values.data_type == DataType::U8 && !self.shape.left.is_quantized()
+                    }
+                };
+                return (is_adjacent && type_fits && !right.is_quantized() && depth.is_multiple_of(product.pack()))
+                    .then_some(depth);
+            }
+        };
+        let mut groups =
+            right.arrays().map(|array| array.axes[DEPTH]).filter(|&axis| axis != Axis::FIXED).map(|axis| axis.block);
+        let longest = if self.shape.is_integer { EXACT_DEPTH } else { usize::MAX };
+        let cell = match groups.next() {
+            Some(group) => Some(group)
+                .filter(|_| groups.all(|other| other == group) && group.is_multiple_of(unit) && group <= longest)?,
+            None if order == Order::Across && columns.block == 1 && self.shape.sizes[COLUMNS] > 64 => STREAMS,
+            None => depth.min(longest),
+        };
+        fits.then_some(cell)
+    }
+
+    fn thin(&mut self, order: Order, product: Product) {
+        let Some(cell) = self.cell(order, product) else { return };
+        let (isa, shape) = (self.target.isa, self.shape);
+        let ([rows, columns, depth], right, lanes) = (shape.sizes, &shape.right, self.target.isa.lanes());
+        let (data_type, (left_is_direct, left_staging)) = (right.values.data_type, self.left(product));
+        let stages_left = !left_is_direct || shape.left.values.axes[DEPTH] != Axis::ADJACENT;
+        let Some(left_cycles) = (if stages_left { left_staging } else { Some(0.0) }) else { return };
+        let is_costly = right.tensors().any(|matrix| is_costly(isa, matrix.data_type));
+        let unpacking = right.zero_points.iter().count() as f64
+            + match (order, product) {
+                (Order::Words, _) if !is_costly => 3.0,
+                (Order::Transposed, _) if !is_costly => 3.0 + 5.0 / order.unit(data_type) as f64,
+                (_, Product::Float) => self.unpacking(data_type),
+                _ => f64::from(product == Product::WordPairs),
+            };
+        for height in (1..=rows.min(MAX_ROWS)).rev().filter(|&height| rows.div_ceil(rows.div_ceil(height)) == height) {
+            let width = order.most_columns(isa, product, height, is_costly).min(columns);
+            if width == 0 || !self.tiles_alike(width) {
+                continue;
+            }
+            let (vectors, steps, flush) = match order {
+                Order::Along => (width, depth.div_ceil(lanes * product.pack()), 3.0),
+                _ => (width.div_ceil(lanes), depth, 1.0 + right.arrays().count() as f64),
+            };
+            let sums = (height * vectors) as f64;
+            let products = if product == Product::WordPairs && isa < Isa::Avx512Vnni { 2.0 * sums } else { sums };
+            let issue = (products + vectors as f64 * unpacking) / INSTRUCTIONS_PER_CYCLE;
+            let step = (sums / 2.0).max(issue).max((height + vectors) as f64 / 2.0).max(sums.min(4.0) * 0.8)
+                + 0.08 * (height + vectors) as f64;
+            let tile = steps as f64 * step + depth.div_ceil(cell) as f64 * (4.0 + sums * flush);
+            let finish =
+                (height * columns.div_ceil(lanes)) as f64 * (1.0 + self.finish(0.5 * columns.min(lanes) as f64));
+            let strips = rows.div_ceil(height) as f64;
+            // Later strips find a row-major matrix no nearer than the first did.
+            let again = if cell == STREAMS {
+                (strips - 1.0) * right.values.bytes_to([0, columns, 0]) as f64 * depth as f64 / 16.0
+            } else {
+                0.0
+            };
+            let cycles = strips * (columns.div_ceil(width) as f64 * tile + 3.0 * CALL_CYCLES + finish) + again;
+            self.consider(Method {
+                engine: Engine::Thin { order, cell },
+                product,
+                tile: [height, width],
+                stages_left,
+                cycles: [cycles, left_cycles, 0.0],
+            });
+        }
+    }
+}
