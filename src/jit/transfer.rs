@@ -195,6 +195,13 @@ impl Vector<'_> {
         self.store_bytes(address, self.asm.lanes() * 4);
     }
 
+    /// Frees the register, and returns where on the stack its value is.
+    pub fn set_aside(self) -> Address {
+        let slot = self.asm.stack(self.asm.lanes() * 4);
+        self.save(slot);
+        slot
+    }
+
     /// Writes the whole vector past the caches, to an address aligned to its size. End with [`Asm::fence`].
     pub fn stream(&self, address: Address) {
         self.asm.instruction(opcode::STORE_STREAMING, &[Raw::Memory(address), self.asm.raw(self)]);

@@ -6,3 +6,4 @@ pub mod gemm;
 pub mod map;
 pub mod noise;
 pub mod reduce;
+pub mod transform;

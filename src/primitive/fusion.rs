@@ -14,6 +14,14 @@ pub struct Tensor {
     pub desc: MemoryDesc,
 }
 
+impl Tensor {
+    /// The element at `offset` from the first.
+    #[inline]
+    pub fn at(&self, run: &super::Execution, offset: usize) -> *mut u8 {
+        run.pointer(self.slot).wrapping_add(self.desc.data_type().bytes(offset))
+    }
+}
+
 impl Planner<'_> {
     /// As [`Self::input`], keeping the descriptor.
     pub fn tensor_input(&mut self, argument: Argument, desc: &MemoryDesc) -> Tensor {

@@ -254,3 +254,23 @@ fn backward_weights() {
         case.check(random, target, Propagation::BackwardWeights, [input, output, input], 0.0);
     });
 }
+
+/// A case that Winograd's method applies to.
+fn winograd_case(random: &mut Random) -> Case {
+    let mut case = Case { algorithm: random.pick(&[Algorithm::Winograd, Algorithm::Auto]), ..Case::random(random) };
+    let rank = case.extents.len();
+    for (axis, extent) in case.extents.iter_mut().enumerate() {
+        let kernel = if axis + 2 < rank || rank > 1 && random.one_in(8) { 1 } else { 3 };
+        let [before, after] = [(); 2].map(|()| if kernel == 1 { 0 } else { random.pick(&[0, 1, 1, 1, 3]) });
+        *extent = Extent { input: extent.input + 2, kernel, stride: 1, dilation: 0, before, after };
+    }
+    case
+}
+
+#[test]
+fn winograd() {
+    sweep(300, |random, target| {
+        let propagation = random.pick(&[Propagation::ForwardInference, Propagation::BackwardData]);
+        winograd_case(random).check(random, target, propagation, [F32; 3], 1e-5);
+    });
+}

@@ -20,7 +20,7 @@ macro_rules! argument {
 
 impl Generator for Gemm {
     fn emit(&self, asm: &Asm) {
-        asm.narrowed(self.columns, || Emitter::new(self, asm).records());
+        asm.narrowed(self.columns, || Emitter::new(self, asm).batch());
     }
 }
 
@@ -29,6 +29,8 @@ struct Emitter<'a> {
     gemm: &'a Gemm,
     asm: &'a Asm,
     vectors: usize,
+    /// Where the current member of the batch starts in `left`, `right` and each stream.
+    starts: Vec<Address>,
     record: Address,
     left: Address,
     streams: Vec<Address>,
@@ -38,17 +40,21 @@ struct Emitter<'a> {
 
 impl<'a> Emitter<'a> {
     fn new(gemm: &'a Gemm, asm: &'a Asm) -> Self {
+        let streams = (0..gemm.streams.len()).map(|index| argument!(asm, streams) + index * WORD);
+        let starts = [argument!(asm, left), argument!(asm, right)].into_iter().chain(streams);
+        let starts: Vec<_> = starts.map(|at| if gemm.batch_steps.is_empty() { at } else { asm.variable(at) }).collect();
         let stream = |(index, stream): (usize, &Stream)| match stream.row_map {
             Some(_) => asm.stack(WORD),
-            None => argument!(asm, streams) + index * WORD,
+            None => starts[2 + index],
         };
         Self {
             gemm,
             asm,
             vectors: gemm.columns.div_ceil(asm.lanes()),
-            record: asm.variable(argument!(asm, tiles)),
+            record: asm.stack(WORD),
             left: asm.stack(WORD),
             streams: gemm.streams.iter().enumerate().map(stream).collect(),
+            starts,
             partials: asm.variable(argument!(asm, partials)),
             ahead: (gemm.lines_ahead > 0).then(|| asm.scalar(argument!(asm, ahead))),
         }
@@ -59,14 +65,26 @@ impl<'a> Emitter<'a> {
         self.gemm.streams.iter().enumerate().filter_map(|(index, stream)| Some((index, stream.row_map?)))
     }
 
+    fn batch(&self) {
+        let (asm, steps) = (self.asm, &self.gemm.batch_steps);
+        if steps.is_empty() {
+            return self.records();
+        }
+        asm.count_down(asm.variable(argument!(asm, batch)), || {
+            self.records();
+            self.starts.iter().zip(steps).for_each(|(&start, &step)| asm.advance(start, step));
+        });
+    }
+
     fn records(&self) {
         let (asm, rows) = (self.asm, self.gemm.rows);
+        asm.set(self.record, argument!(asm, tiles));
         let next_record = asm.label();
         asm.bind(next_record);
         let repeats = asm.variable(asm.scalar(self.record).at(record::REPEATS * WORD));
-        asm.set(self.left, argument!(asm, left));
+        asm.set(self.left, self.starts[0]);
         for (index, _) in self.mapped_streams() {
-            asm.set(self.streams[index], argument!(asm, streams) + index * WORD);
+            asm.set(self.streams[index], self.starts[2 + index]);
         }
         asm.count_down(repeats, || {
             self.tile();
@@ -135,7 +153,7 @@ impl<'a> Emitter<'a> {
         let (asm, gemm) = (self.asm, self.gemm);
         let record = asm.scalar(self.record);
         let rows = self.row_offsets(&record, 0);
-        let inputs = || [self.left, argument!(asm, right)].map(|at| asm.scalar(at));
+        let inputs = || [self.left, self.starts[1]].map(|at| asm.scalar(at));
         if !gemm.has_taps {
             drop(record);
             return self.steps(sums, &rows, &inputs());
@@ -242,14 +260,7 @@ impl<'a> Emitter<'a> {
         let is_light = gemm.epilogue.is_light() && !gemm.streams.iter().any(|stream| asm.is_costly(stream.data_type));
         let spare = if is_light { Epilogue::LIGHT_REGISTERS } else { 2 * Epilogue::MOST_REGISTERS };
         let kept = sums.len().saturating_sub(spare.saturating_sub(asm.free_vectors()));
-        let set_aside = |(index, sum): (usize, Vector<'a>)| {
-            if index < kept {
-                return Ok(sum);
-            }
-            let slot = asm.stack(asm.lanes() * 4);
-            sum.save(slot);
-            Err(slot)
-        };
+        let set_aside = |(index, sum): (usize, Vector<'a>)| if index < kept { Ok(sum) } else { Err(sum.set_aside()) };
         let sums: Vec<Result<Vector, Address>> = sums.into_iter().enumerate().map(set_aside).collect();
         let output_type = gemm.streams[0].data_type;
         asm.interleave(sums.into_iter().enumerate(), |(index, sum)| {

@@ -133,6 +133,8 @@ pub struct Gemm {
     pub epilogue: Epilogue,
     /// The output, whose row map is 1, and then the epilogue's operands.
     pub streams: Vec<Stream>,
+    /// Bytes that `left`, `right` and each stream move for each member of [`Call::batch`]; empty for no batch.
+    pub batch_steps: Vec<usize>,
 }
 
 /// A kernel's arguments.
@@ -145,6 +147,8 @@ pub struct Call {
     pub right: *const u8,
     /// Steps.
     pub depth: usize,
+    /// How often to go through the tiles, at least once, if the kernel has [`Gemm::batch_steps`].
+    pub batch: usize,
     /// Room for the whole vectors of every tile, in order.
     pub partials: *mut u8,
     /// How many sets of partial sums to start from: usually 0 or 1.

@@ -75,6 +75,11 @@ pub struct Correlation {
 }
 
 impl Correlation {
+    /// The output, and then the epilogue's operands.
+    pub fn streams(&self) -> impl Iterator<Item = &Tensor> {
+        std::iter::once(&self.output).chain(&self.fusion.operands)
+    }
+
     /// The channels in a group of `input`, and of `output`.
     pub fn channels(&self) -> (usize, usize) {
         match self.pass {

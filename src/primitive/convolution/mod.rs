@@ -14,6 +14,7 @@ use super::{Kind, NoWork, Plan, Planner};
 use crate::error::Result;
 use crate::memory::{Argument, BinaryAlgorithm, DataType, Dims, MemoryDesc, Propagation};
 use crate::runtime::Isa;
+use crate::runtime::settings::{self, Setting};
 use crate::{ensure, ensure_served};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -23,6 +24,12 @@ pub enum Algorithm {
     Winograd,
     Auto,
 }
+
+/// Non-zero if the owner of the program lets `direct` mean `auto`.
+static DIRECT_MEANS_AUTO: Setting = Setting::new(|| {
+    let choice = |word: &str| ["direct", "auto"].iter().position(|known| *known == word);
+    settings::read_exactly("OXIDNN_CONVOLUTION", "auto or direct", choice).unwrap_or(0)
+});
 
 /// Each tensor stands for its gradient in the directions that read or write that instead.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -64,6 +71,14 @@ impl super::Problem for Problem {
 impl Problem {
     fn is_grouped(&self) -> bool {
         self.weights.rank() > self.source.rank()
+    }
+
+    fn allowed_algorithm(&self) -> Algorithm {
+        if self.algorithm == Algorithm::Direct && DIRECT_MEANS_AUTO.get() != 0 {
+            Algorithm::Auto
+        } else {
+            self.algorithm
+        }
     }
 
     fn shape(&self) -> Result<Shape> {
@@ -139,7 +154,7 @@ impl Problem {
         let is_int8 = matches!(types, [DataType::U8 | DataType::S8, DataType::S8]);
         ensure_served!(is_int8 || !types.iter().any(|data_type| data_type.is_integer()), "convolution of {types:?}");
 
-        let mut job = Correlation { shape, pass, algorithm: self.algorithm, ..Correlation::default() };
+        let mut job = Correlation { shape, pass, algorithm: self.allowed_algorithm(), ..Correlation::default() };
         job.input = Tensor { slot: planner.input(input_argument, &input), desc: as_volume(&input)? };
         if let (true, Some(zero_points)) = (forward && is_int8, planner.attributes.zero_points(Argument::SOURCE)) {
             ensure_served!(zero_points.mask & !2 == 0, "the source's zero points may vary by channel only");
@@ -198,7 +213,8 @@ impl Problem {
             [image(Argument::SOURCE, &source), image(Argument::DIFF_DESTINATION, &destination)];
         let [source, destination] = images;
         let (input, output) = if self.transposed { (destination?, source?) } else { (source?, destination?) };
-        let mut job = WeightGradient { shape, algorithm: self.algorithm, input, output, ..WeightGradient::default() };
+        let mut job =
+            WeightGradient { shape, algorithm: self.allowed_algorithm(), input, output, ..WeightGradient::default() };
         let [view, weights] = self.resolve_weights(self.transposed, job.weights_layout(planner.target.isa))?;
         job.weights = Tensor { slot: planner.output(Argument::DIFF_WEIGHTS, &weights), desc: view };
         job.bias = Tensor { slot: planner.output(Argument::DIFF_BIAS, &bias), desc: bias };

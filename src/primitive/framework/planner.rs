@@ -30,6 +30,10 @@ impl<'a> Planner<'a> {
         (self.description.kind, self.description.propagation) = (kind, propagation);
     }
 
+    pub fn is(&self, kind: Kind) -> bool {
+        self.description.kind == kind
+    }
+
     /// Names the method, which is reported as `name:isa`. The default is `jit`.
     pub fn implementation(&mut self, name: &str) {
         let name = format!("{name}:{}", self.target.isa.name());

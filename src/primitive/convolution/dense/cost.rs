@@ -66,8 +66,7 @@ pub fn choose(
     let product_of = |value: &dyn Fn(&Sweep) -> f64| sweeps.iter().map(value).product::<f64>();
     let (positions, phases) =
         (product_of(&|sweep| sweep.positions() as f64), product_of(&|sweep| sweep.phases.len() as f64));
-    let streams =
-        || std::iter::once(&job.output).chain(&job.fusion.operands).map(|tensor| &tensor.desc).zip(&strides[1..]);
+    let streams = || job.streams().map(|tensor| &tensor.desc).zip(&strides[1..]);
     let channels_adjoin = job.input.desc.offset_along(1, 1) == 1;
     let staged_vectors = product_of(&|sweep| sweep.inputs as f64) * groups * inputs as f64 / lanes;
 

@@ -2,7 +2,8 @@
 
 use arrayvec::ArrayVec;
 
-use super::plan::{DensePlan, Piece};
+use super::grid::Piece;
+use super::plan::DensePlan;
 use super::program::{Builder, Invocation, Stage, channel_offset};
 use super::staging::{Source, Stager};
 use super::sweep::{Pixel, combinations, dot, locate};
@@ -27,22 +28,15 @@ struct Dense {
     plan: DensePlan,
     stager: Option<Stager>,
     tiles: Vec<ChannelTile>,
-    block_classes: Pixel<usize>,
     /// For each class of block, and each class of channel tile.
     programs: Vec<Vec<Vec<Stage>>>,
-}
-
-impl DensePlan {
-    fn streams(&self) -> impl Iterator<Item = &Tensor> {
-        std::iter::once(&self.job.output).chain(&self.job.fusion.operands)
-    }
 }
 
 impl Plan for DensePlan {
     fn build(&self) -> Result<Box<dyn Operation>> {
         let (job, (inputs, outputs)) = (&self.job, self.job.channels());
         let (image, weights) = (&job.input.desc, &job.weights.desc);
-        let builder = Builder { plan: self, streams: self.streams().map(|stream| &stream.desc).collect() };
+        let builder = Builder { plan: self, streams: job.streams().map(|stream| &stream.desc).collect() };
         let mut classes = Vec::new();
         let mut tiles = Vec::new();
         for group in 0..job.shape.groups {
@@ -77,14 +71,13 @@ impl Plan for DensePlan {
         };
         let zero_points = job.zero_points.as_ref().map(|tensor| &tensor.desc);
         let source = Source { image, strides: self.strides[0], zero_points, slab: self.slab };
-        let sizes = self.grid.blocks.map(|blocks| blocks.size);
+        let sizes = self.grid.sizes();
         let stager =
             || Stager::new(self.target.isa, &source, &self.sweeps, sizes, &self.view, self.product.left_type());
         Ok(Box::new(Dense {
             plan: self.clone(),
             stager: self.staged.is_present().then(stager).transpose()?,
             tiles,
-            block_classes: examples.each_ref().map(Vec::len),
             programs: combinations(&examples).map(programs).collect::<Result<_>>()?,
         }))
     }
@@ -92,14 +85,10 @@ impl Plan for DensePlan {
 
 impl Operation for Dense {
     fn execute(&self, run: &Execution) -> Result<()> {
-        let cuts = &self.plan.cuts;
         self.plan.conversions.around(run, || {
-            parallel(cuts.len() - 1, |part| {
-                let mut call = Call::default();
-                let (mut unit, mut staged_class) = (cuts[part], None);
-                while unit < cuts[part + 1] {
-                    let piece = self.plan.grid.piece(unit, cuts[part + 1]);
-                    unit += piece.tiles.len();
+            parallel(self.plan.grid.parts(), |part| {
+                let (mut call, mut staged_class) = (Call::default(), None);
+                for piece in self.plan.grid.pieces(part) {
                     // SAFETY: the plan placed every piece inside its tensors, and pieces write distinct outputs.
                     unsafe { self.compute(run, part, &piece, &mut call, &mut staged_class) };
                 }
@@ -121,10 +110,10 @@ impl Dense {
         staged_class: &mut Option<usize>,
     ) {
         let (plan, job, depth) = (&self.plan, &self.plan.job, &self.plan.depth);
-        let (block, class) = locate(&plan.grid.blocks, self.block_classes, piece.block);
+        let (block, class) = locate(&plan.grid.blocks, piece.block);
         let at_channel = |tensor: &Tensor| {
             let offset = channel_offset(&tensor.desc, piece.slab * plan.slab.groups * plan.slab.channels);
-            run.pointer(tensor.slot).wrapping_add(tensor.desc.data_type().bytes(offset))
+            tensor.at(run, offset)
         };
         let image = match &self.stager {
             Some(stager) => {
@@ -142,10 +131,8 @@ impl Dense {
             }
         };
         let first_output = std::array::from_fn(|axis| block[axis].start * plan.sweeps[axis].period);
-        let at_block = |(stream, strides): (&Tensor, &Pixel<usize>)| {
-            run.pointer(stream.slot).wrapping_add(stream.desc.data_type().bytes(dot(first_output, *strides)))
-        };
-        let streams: ArrayVec<_, MAX_STREAMS> = plan.streams().zip(&plan.strides[1..]).map(at_block).collect();
+        let at_block = |(stream, strides): (&Tensor, &Pixel<usize>)| stream.at(run, dot(first_output, *strides));
+        let streams: ArrayVec<_, MAX_STREAMS> = job.streams().zip(&plan.strides[1..]).map(at_block).collect();
         let (all_weights, partials) = (run.pointer(job.weights.slot), run.part(plan.partials, part));
 
         for index in piece.tiles.clone().map(|tile| piece.slab * plan.grid.tiles + tile) {

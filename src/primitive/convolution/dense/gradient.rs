@@ -13,11 +13,12 @@ use super::sweep::{
 };
 use crate::error::Result;
 use crate::kernel::gemm::{Call, Gemm, Product, RowRun, Stream, Tap, Tiles, Walk, unrolled};
-use crate::memory::DataType;
+use crate::memory::{Argument, Attributes, DataType};
 use crate::primitive::conversion::Conversions;
 use crate::primitive::convolution::{Pass, WeightGradient, weights_axis};
 use crate::primitive::fusion::Tensor;
-use crate::primitive::{Execution, Operation, Plan, Planner, Slot};
+use crate::primitive::reduction::Reduction;
+use crate::primitive::{Execution, Nested, Operation, Plan, Planner, Slot};
 use crate::runtime::{Target, parallel, share};
 
 /// One of the two images.
@@ -54,6 +55,8 @@ struct GradientPlan {
     /// The sliding image, and then the one that gives vectors.
     sides: [Side; 2],
     weights: Tensor,
+    /// The reduction, from the first slot to the second.
+    bias: Option<(Nested, [Slot; 2])>,
     /// In a full register tile.
     columns: usize,
     /// Groups that are staged together.
@@ -71,6 +74,13 @@ pub fn plan(job: WeightGradient, planner: &mut Planner) -> Result<Box<dyn Plan>>
     let (target, isa, shape) = (planner.target, planner.target.isa, job.shape);
     planner.implementation("brgemm");
     planner.zero_padding(job.weights.slot);
+    let summed = if job.bias_sums_input { &job.input } else { &job.output };
+    let sum = || {
+        let destination = job.bias.desc.select_axes(&[None, Some(0), None, None, None])?;
+        let problem = Reduction { source: summed.desc.clone(), destination, ..Reduction::default() };
+        Ok((planner.nest(problem, &Attributes::default())?, [summed.slot, job.bias.slot]))
+    };
+    let bias = job.bias.slot.is_present().then(sum).transpose()?;
     let mut images =
         [(job.input, weights_axis::IN, shape.in_channels), (job.output, weights_axis::OUT, shape.out_channels)];
     let pixels = images[1].0.desc.elements() / images[1].0.desc.dims()[1];
@@ -99,7 +109,7 @@ pub fn plan(job: WeightGradient, planner: &mut Planner) -> Result<Box<dyn Plan>>
     let sweeps = [sliding.clone(), sliding.each_ref().map(|sweep| Sweep::pointwise(sweep.outputs))];
     // A block's vectors are read again for every tile of rows. Sizes ignore the threads, as they set the sums' order.
     let most_pixels = (target.l1_bytes * super::plan::tune("W", 4) / 8 / (4 * columns.max(16))).max(96);
-    let sizes = sweep::block_sizes(&sliding, 8, |sizes| sizes.iter().product::<usize>() <= most_pixels).next();
+    let sizes = sweep::block_sizes(&sliding, 8, 3, |sizes| sizes.iter().product::<usize>() <= most_pixels).next();
     let sizes = sizes.expect("some block size is offered");
     let sides = std::array::from_fn(|side| {
         let (image, axis, channels) = images[side].clone();
@@ -111,6 +121,7 @@ pub fn plan(job: WeightGradient, planner: &mut Planner) -> Result<Box<dyn Plan>>
         conversions,
         sides,
         weights: job.weights,
+        bias,
         columns,
         slab_groups: 1,
         cells: [0; 3],
@@ -250,7 +261,6 @@ struct Gradient {
     plan: GradientPlan,
     /// For each side, and each class of its bands.
     stagers: [Vec<Stager>; 2],
-    block_classes: Pixel<usize>,
     /// For each class of the vectors' bands: the class of each tile of columns in it.
     tiles: Vec<Vec<usize>>,
     /// For each class of block, of the sliding image's bands, and of tile.
@@ -288,7 +298,6 @@ impl Plan for GradientPlan {
         Ok(Box::new(Gradient {
             plan: self.clone(),
             stagers: [stagers(sliding)?, stagers(other)?],
-            block_classes: examples.each_ref().map(Vec::len),
             tiles,
             programs: combinations(&examples).map(programs).collect::<Result<_>>()?,
         }))
@@ -299,6 +308,11 @@ impl Operation for Gradient {
     fn execute(&self, run: &Execution) -> Result<()> {
         let GradientPlan { parts, sharers, partials, .. } = self.plan;
         let cells = self.plan.cells.iter().product();
+        if let Some((reduction, slots)) = &self.plan.bias {
+            let [from, to] = slots.map(|slot| run.pointer(slot));
+            // SAFETY: the reduction was planned for the descriptors of these slots.
+            unsafe { reduction.run(run, &[(Argument::SOURCE, from), (Argument::DESTINATION, to)]) }?;
+        }
         self.plan.conversions.around(run, || {
             parallel(parts * sharers.min(1), |part| {
                 for cell in share(cells, parts / sharers, part / sharers) {
@@ -332,7 +346,7 @@ impl Gradient {
         let blocks = share(counts.iter().product(), plan.sharers, part % plan.sharers);
         let mut staged_class = None;
         for index in blocks.clone() {
-            let (block, class) = sweep::locate(&plan.blocks, self.block_classes, digits(index, counts));
+            let (block, class) = sweep::locate(&plan.blocks, digits(index, counts));
             let is_new = staged_class.replace(class) != Some(class);
             for ((side, stagers), band) in plan.sides.iter().zip(&self.stagers).zip(bands) {
                 let first = side.image.desc.offset_along(1, slab * plan.slab_groups * side.channels + band * side.band);

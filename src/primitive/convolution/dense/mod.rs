@@ -3,11 +3,13 @@
 mod cost;
 mod execution;
 mod gradient;
+mod grid;
 mod plan;
 mod program;
 mod staging;
 mod sweep;
 mod weights;
+mod winograd;
 
 pub use gradient::plan as plan_gradient;
 pub use plan::plan;

@@ -1,18 +1,18 @@
 //! How a correlation is cut into blocks that fit the caches, and shared between threads.
 
-use std::ops::Range;
-
 use super::cost::{self, Orientation};
+use super::grid::Grid;
 use super::staging::{Slab, View, can_stage};
-use super::sweep::{self, Blocks, HEIGHT, PIXEL_AXES, Pixel, Sweep, WIDTH, digits, has_pixel_strides, pixel_strides};
+use super::sweep::{self, HEIGHT, PIXEL_AXES, Pixel, Sweep, WIDTH, has_pixel_strides, pixel_strides};
 use super::weights;
+use super::winograd::Choice;
 use crate::error::Result;
 use crate::kernel::gemm::{Product, Walk, unrolled};
 use crate::memory::{DataType, MemoryDesc};
 use crate::primitive::conversion::Conversions;
-use crate::primitive::convolution::{Correlation, weights_axis};
+use crate::primitive::convolution::{Algorithm, Correlation, weights_axis};
 use crate::primitive::{Plan, Planner, Slot};
-use crate::runtime::{Target, share};
+use crate::runtime::Target;
 
 /// The most pixels in a block, which bounds its tables.
 const MOST_PIXELS: usize = 2048;
@@ -31,83 +31,15 @@ pub struct Depth {
     pub holds_width: bool,
 }
 
-/// Work is numbered by band of channel tiles, then by block of the image, then by tile within the band.
-#[derive(Clone, Debug)]
-pub struct Grid {
-    pub blocks: Pixel<Blocks>,
-    pub slabs: usize,
-    /// Channel tiles in a slab.
-    pub tiles: usize,
-    pub bands: usize,
-}
-
-/// Some channel tiles of one block of one slab.
-pub struct Piece {
-    pub slab: usize,
-    pub block: Pixel<usize>,
-    pub tiles: Range<usize>,
-}
-
-impl Grid {
-    fn counts(&self) -> [usize; 5] {
-        let [batch, depth, height, width] = self.blocks.map(|blocks| blocks.count);
-        [batch, self.slabs, depth, height, width]
-    }
-
-    fn blocks(&self) -> usize {
-        self.counts().iter().product()
-    }
-
-    /// The piece that starts at `unit`, and ends with its block or at `end`.
-    pub fn piece(&self, unit: usize, end: usize) -> Piece {
-        let blocks = self.blocks();
-        let mut bands = (0..self.bands).map(|band| share(self.tiles, self.bands, band));
-        let band = bands.find(|band| unit < band.end * blocks).unwrap_or(0..self.tiles);
-        let within = unit - band.start * blocks;
-        let [batch, slab, depth, height, width] = digits(within / band.len(), self.counts());
-        let first = band.start + within % band.len();
-        Piece { slab, block: [batch, depth, height, width], tiles: first..band.end.min(first + end - unit) }
-    }
-
-    /// The share of all work that comes before `unit`, as blocks differ in size.
-    fn share_before(&self, unit: usize) -> f64 {
-        let piece = self.piece(unit, usize::MAX / 2);
-        let band =
-            (0..self.bands).map(|band| share(self.tiles, self.bands, band)).find(|band| band.end == piece.tiles.end);
-        let band = band.unwrap_or(0..self.tiles);
-        let pixel = |axis: usize| (self.blocks[axis].range(piece.block[axis]), self.blocks[axis].positions);
-        let tile = piece.tiles.start - band.start;
-        let levels = [
-            (band.clone(), self.tiles),
-            pixel(0),
-            (piece.slab..piece.slab + 1, self.slabs),
-            pixel(1),
-            pixel(2),
-            pixel(3),
-            (tile..tile, band.len()),
-        ];
-        levels
-            .iter()
-            .rev()
-            .fold(0.0, |inner, (range, total)| (range.start as f64 + inner * range.len() as f64) / *total as f64)
-    }
-
-    /// Where each of `parts` equal shares starts, and then the end; and the longest share.
-    fn cuts(&self, parts: usize) -> (Vec<usize>, f64) {
-        let units = self.blocks() * self.tiles;
-        let before = |unit: usize| if unit == units { 1.0 } else { self.share_before(unit) };
-        let cut = |part: usize| {
-            let (wanted, mut low, mut high) = (part as f64 / parts as f64, 0, units);
-            while high - low > 1 {
-                let middle = low.midpoint(high);
-                *(if before(middle) < wanted { &mut low } else { &mut high }) = middle;
-            }
-            if wanted - before(low) < before(high) - wanted { low } else { high }
-        };
-        let cuts: Vec<usize> = [0].into_iter().chain((1..parts).map(cut)).chain([units]).collect();
-        let longest = cuts.windows(2).map(|pair| before(pair[1]) - before(pair[0])).fold(0.0, f64::max);
-        (cuts, longest)
-    }
+/// A job whose images all have pixel strides.
+#[derive(Clone)]
+pub struct Setup {
+    pub job: Correlation,
+    pub conversions: Conversions,
+    pub product: Product,
+    pub sweeps: Pixel<Sweep>,
+    /// Of the input, the output and the epilogue's operands.
+    pub strides: Vec<Pixel<usize>>,
 }
 
 #[derive(Clone)]
@@ -128,7 +60,6 @@ pub struct DensePlan {
     pub view: View,
     pub depth: Depth,
     pub grid: Grid,
-    pub cuts: Vec<usize>,
     /// Absent if the image is read in place.
     pub staged: Slot,
     pub partials: Slot,
@@ -154,6 +85,13 @@ pub fn plan(mut job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>
     let sweeps = sweep::joined(job.shape.batch, job.shape.axes.map(|axis| Sweep::new(&axis, job.pass)), &mut strides);
 
     let choice = cost::choose(isa, product, &job, &sweeps, &strides);
+    let setup = Setup { job, conversions, product, sweeps, strides };
+    let is_wanted =
+        |winograd: &Choice| setup.job.algorithm == Algorithm::Winograd || winograd.cycles < 0.9 * choice.cycles;
+    if let Some(winograd) = Choice::best(target, &setup).filter(is_wanted) {
+        return winograd.plan(setup, planner);
+    }
+    let Setup { mut job, mut conversions, sweeps, strides, .. } = setup;
     let by_channels = choice.orientation == Orientation::Channels;
     planner.implementation(if by_channels { "brgemm" } else { "brgemm_planar" });
     let given = &job.weights.desc;
@@ -174,12 +112,6 @@ pub fn plan(mut job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>
     } else {
         outputs.div_ceil(outputs.div_ceil(planar_rows)).next_multiple_of(tile_rows)
     };
-    let whole = Grid {
-        blocks: sweeps.each_ref().map(|sweep| Blocks::new(sweep, sweep.positions())),
-        slabs: 1,
-        tiles: 1,
-        bands: 1,
-    };
     let mut plan = DensePlan {
         target,
         conversions,
@@ -193,8 +125,7 @@ pub fn plan(mut job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>
         strides,
         view: View::default(),
         depth: Depth::default(),
-        grid: whole,
-        cuts: Vec::new(),
+        grid: Grid::default(),
         staged: Slot::ABSENT,
         partials: Slot::ABSENT,
     };
@@ -263,44 +194,29 @@ impl DensePlan {
         let tiles = self.slab.groups * job.channels().1.div_ceil(self.tile_channels);
         let (image_bytes, weights_bytes) = (job.input.desc.size(), job.weights.desc.size());
         // Threads that split the channels all read the image, and threads that split the image all read the weights.
-        let traffic = |&bands: &usize| weights_bytes / bands + 2 * image_bytes / (parts / bands);
         let bands =
-            (1..=parts.min(tiles)).filter(|&bands| parts.is_multiple_of(bands)).min_by_key(traffic).unwrap_or(1);
+            Grid::best_bands(parts, tiles, |bands| (weights_bytes / bands + 2 * image_bytes / (parts / bands)) as f64);
 
         // Each block reads its band of weights again, which costs nothing only while they stay in the cache.
         let weights_stay = weights_bytes / slabs / bands <= target.l2_bytes / 2;
         let room = match (weights_stay, self.has_taps()) {
             (true, false) => target.l1_bytes * tune("A", 4) / 8,
             (true, true) => target.l2_bytes * tune("B", 4) / 16,
-            (false, _) => target.l2_bytes * tune("C", 8) / 16,
+            (false, _) => target.l2_bytes * if self.by_channels() { 8 } else { 1 } / 2,
         };
         let granule = match self.orientation {
             Orientation::Channels => tune("G", 8) * tile_rows,
-            Orientation::Row => 4 * self.columns,
+            Orientation::Row => 8 * self.columns,
             Orientation::Plane => self.sweeps[WIDTH].positions(),
         };
         let fits = |sizes: Pixel<usize>| {
             sizes.iter().product::<usize>() <= MOST_PIXELS && self.staged_view(sizes).bytes <= room
         };
-        let (mut least, mut chosen, mut tries) = (f64::INFINITY, None, 0);
-        for sizes in sweep::block_sizes(&self.sweeps, granule, fits) {
-            let blocks = std::array::from_fn(|axis| Blocks::new(&self.sweeps[axis], sizes[axis]));
-            let grid = Grid { blocks, slabs, tiles, bands };
-            let (cuts, longest) = grid.cuts(parts);
-            // Smaller blocks share out more evenly, but each has its overheads.
-            let time = longest * parts as f64 + 0.005 * tries as f64;
-            tries += usize::from(grid.blocks() * tiles >= 2 * parts);
-            if time < least {
-                (least, chosen) = (time, Some((grid, cuts)));
-            }
-            if least < 1.005 + 0.005 * tries as f64 || tries > 6 {
-                break;
-            }
-        }
-        (self.grid, self.cuts) = chosen.expect("some block size is offered");
+        let sizes = sweep::block_sizes(&self.sweeps, granule, 3, fits);
+        self.grid = Grid::balanced(&self.sweeps, sizes, [slabs, tiles, bands], parts, 0.005);
         self.view = match self.reads_in_place() {
             true => View::in_place(self.strides[0], self.product.left_type()),
-            false => self.staged_view(self.grid.blocks.map(|blocks| blocks.size)),
+            false => self.staged_view(self.grid.sizes()),
         };
     }
 
@@ -347,7 +263,8 @@ impl DensePlan {
             self.sweeps.iter().map(|sweep| sweep.phases.iter().map(Vec::len).max().unwrap_or(0)).product::<usize>();
         let lane_bytes = if self.by_channels() { weights.data_type().bytes(pack) } else { size_of::<f32>() };
         let block_bytes = (block * most_taps * self.columns * lane_bytes).max(1);
-        let (blocks, room) = (steps.div_ceil(block).max(1), self.target.l1_bytes * tune("D", 32) / 8);
+        let (blocks, room) =
+            (steps.div_ceil(block).max(1), self.target.l2_bytes / if self.by_channels() { 1 } else { 4 });
         depth.chunk = blocks.div_ceil((blocks * block_bytes).div_ceil(room));
         depth
     }

@@ -238,7 +238,7 @@ impl Builder<'_> {
         /// More prefetches than this hold up the loads that are needed now.
         const MOST_BYTES: usize = 256;
         let plan = self.plan;
-        if !plan.by_channels() || plan.job.weights.desc.size() < plan.target.l1_bytes * tune("P", 4) {
+        if !plan.by_channels() || plan.job.weights.desc.size() < plan.target.l1_bytes * tune("P", 9999) {
             return 0;
         }
         let pixels: usize = plan.grid.blocks.iter().map(|blocks| blocks.size).product();

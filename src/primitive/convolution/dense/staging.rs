@@ -17,6 +17,11 @@ use crate::runtime::Isa;
 
 const LINE: usize = 64;
 
+/// Room for `bytes` that, when repeated, spreads over all the sets of a cache.
+pub fn odd_lines(bytes: usize) -> usize {
+    (bytes.div_ceil(LINE) | 1).saturating_mul(LINE)
+}
+
 /// What is staged together: `groups` groups of `channels` channels.
 #[derive(Clone, Copy, Debug)]
 pub struct Slab {
@@ -28,7 +33,7 @@ pub struct Slab {
 #[derive(Clone, Debug, Default)]
 pub struct View {
     /// From input to input or, along an unfolded axis, from position to position.
-    pitch: Pixel<usize>,
+    pub pitch: Pixel<usize>,
     /// An unfolded axis holds all positions for one offset, then for the next: this far on. Elsewhere it is 0.
     unfolded: Pixel<usize>,
     pub channel: usize,
@@ -56,10 +61,17 @@ impl View {
     /// An f32 tile with a plane for each channel. Positions are adjacent along the axes in `unfold`.
     pub fn by_channel(sweeps: &Pixel<Sweep>, sizes: Pixel<usize>, slab: Slab, unfold: Pixel<bool>) -> Self {
         let plane = Self::pixels(sweeps, sizes, unfold, size_of::<f32>());
-        let channel = (plane.bytes.div_ceil(LINE) | 1).saturating_mul(LINE);
+        let channel = odd_lines(plane.bytes);
         let group = channel.saturating_mul(slab.channels);
         // A vector at the last position is read whole.
         Self { channel, group, bytes: group.saturating_mul(slab.groups).saturating_add(LINE), ..plane }
+    }
+
+    /// An f32 tile of positions with adjacent channels for each of Winograd's points, which count as groups.
+    pub fn by_point(sizes: Pixel<usize>, channels: usize, points: usize) -> Self {
+        let slab = Slab { groups: 1, channels };
+        let point = Self::by_pixel(&sizes.map(Sweep::pointwise), sizes, slab, DataType::F32, 1);
+        Self { group: odd_lines(point.bytes), bytes: points * odd_lines(point.bytes), ..point }
     }
 
     fn pixels(sweeps: &Pixel<Sweep>, sizes: Pixel<usize>, mut unfold: Pixel<bool>, pixel: usize) -> Self {

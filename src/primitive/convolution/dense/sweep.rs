@@ -110,6 +110,13 @@ impl Sweep {
         Self { inputs, outputs, stride, period, phases, offsets }
     }
 
+    /// A dense gather of stride 1 with a position for each `size` outputs, and a tap for each input that those read.
+    pub fn tiled(&self, size: usize) -> Self {
+        let offsets: Vec<isize> = (self.offsets[0]..).take(self.halo() + size).collect();
+        let phases = vec![offsets.iter().enumerate().map(|(index, &offset)| SweepTap { index, offset }).collect()];
+        Self { outputs: self.outputs.div_ceil(size), stride: self.stride * size, phases, offsets, ..*self }
+    }
+
     pub fn is_pointwise(&self) -> bool {
         self.has_one_tap() && self.stride == 1 && self.inputs == self.outputs && self.offsets == [0]
     }
@@ -212,7 +219,7 @@ pub fn joined(batch: usize, [depth, height, width]: [Sweep; 3], strides: &mut [P
 ///
 /// Blocks of one class meet the padding alike, so that they can share tables: each block near an end is a class of
 /// its own, and all others are one class.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Blocks {
     pub size: usize,
     pub count: usize,
@@ -245,18 +252,20 @@ impl Blocks {
     }
 }
 
-/// A block's positions, and its number among the combinations of `classes` classes along each axis.
-pub fn locate(blocks: &Pixel<Blocks>, classes: Pixel<usize>, block: Pixel<usize>) -> (Pixel<Range<usize>>, usize) {
-    let class = (0..PIXEL_AXES).fold(0, |class, axis| class * classes[axis] + blocks[axis].class(block[axis]));
+/// A block's positions, and the number of its class among the [`combinations`] of [`Blocks::examples`].
+pub fn locate(blocks: &Pixel<Blocks>, block: Pixel<usize>) -> (Pixel<Range<usize>>, usize) {
+    let classes = |axis: usize| blocks[axis].class(blocks[axis].count - 1) + 1;
+    let class = (0..PIXEL_AXES).fold(0, |class, axis| class * classes(axis) + blocks[axis].class(block[axis]));
     (std::array::from_fn(|axis| blocks[axis].range(block[axis])), class)
 }
 
 /// Block sizes that `fit`, or else the least there are, and then ever smaller ones.
 ///
-/// Outer axes shrink first. Along the width, sizes are multiples of `granule`.
+/// Outer axes shrink first, but to less than `halos` times their halo only when no other can. Along the width, sizes are multiples of `granule`.
 pub fn block_sizes(
     sweeps: &Pixel<Sweep>,
     granule: usize,
+    halos: usize,
     fit: impl Fn(Pixel<usize>) -> bool,
 ) -> impl Iterator<Item = Pixel<usize>> {
     let positions = sweeps.each_ref().map(|sweep| sweep.positions().max(1));
@@ -269,8 +278,8 @@ pub fn block_sizes(
         sizes
     };
     let mut sizes = positions;
-    // A block should dwarf its halo, which is staged again for its neighbour; only then may it shrink further.
-    for halo_factor in [3, 0] {
+    // The halo is staged again for the next block.
+    for halo_factor in [halos, 0] {
         for (axis, sweep) in sweeps.iter().enumerate() {
             while sizes[axis] > least(axis).max(halo_factor * sweep.halo() / sweep.stride) && !fit(sizes) {
                 sizes = shrunk(axis, sizes);

@@ -1,0 +1,422 @@
+//! A correlation by Winograd's method.
+//!
+//! A thread takes a block of tiles to the points. For each panel of output channels it then takes the weights to the
+//! points, multiplies, and interpolates the products into the output. The weights keep their ordinary layout, so they
+//! take no more room than for the direct method and suit both.
+
+use std::ops::Range;
+
+use super::tiler::images;
+use super::{Filter, Scheme, Tiler, evenly, transposed};
+use crate::error::Result;
+use crate::jit::Kernel;
+use crate::kernel::epilogue::{Epilogue, Step};
+use crate::kernel::gemm::{Call, Gemm, Product, RowRun, Stream, Tiles, Walk, unrolled};
+use crate::kernel::transform::{Access, Transform};
+use crate::memory::{BinaryAlgorithm, DataType, MemoryDesc};
+use crate::primitive::convolution::dense::cost::tiled_cycles;
+use crate::primitive::convolution::dense::grid::{Grid, Piece};
+use crate::primitive::convolution::dense::plan::{Setup, tune};
+use crate::primitive::convolution::dense::program::{Invocation, channel_offset};
+use crate::primitive::convolution::dense::staging::{Slab, Source, Stager, View, odd_lines};
+use crate::primitive::convolution::dense::sweep::{self, HEIGHT, Pixel, Sweep, WIDTH, combinations, dot, locate};
+use crate::primitive::convolution::dense::weights;
+use crate::primitive::convolution::{Correlation, weights_axis};
+use crate::primitive::{Execution, Operation, Plan, Planner, Slot};
+use crate::runtime::{Isa, Target, parallel};
+
+const F32: usize = size_of::<f32>();
+
+#[derive(Clone, Copy)]
+pub struct Choice {
+    scheme: Scheme,
+    /// Output channels in a panel.
+    columns: usize,
+    /// The most tiles in a block.
+    block_tiles: usize,
+    /// Of the whole job, on one core.
+    pub cycles: f64,
+}
+
+/// Whether a panel of `columns` channels is a run of like vectors, wherever it starts.
+fn suits_panels(desc: &MemoryDesc, axis: usize, isa: Isa, columns: usize) -> bool {
+    let block = desc.block(axis);
+    desc.pieces(axis).len() <= 2 && (isa.lanes().is_multiple_of(block) || block.is_multiple_of(columns))
+}
+
+impl Choice {
+    /// The fastest scheme, if any applies.
+    pub fn best(target: Target, Setup { job, sweeps, product, .. }: &Setup) -> Option<Self> {
+        let (isa, (inputs, outputs)) = (target.isa, job.channels());
+        let panel = job.weights.desc.block(weights_axis::OUT);
+        let widest = isa.registers() / 8 * isa.lanes();
+        let columns = if panel > isa.lanes() && widest.is_multiple_of(panel) { panel } else { widest };
+        let (is_shared, lanes) = (job.shape.groups > 1, isa.lanes());
+        let starts_on_blocks =
+            |desc: &MemoryDesc, channels: usize| !is_shared || channels.is_multiple_of(desc.block(1));
+        let applies = *product == Product::Float
+            && inputs > 0
+            && starts_on_blocks(&job.input.desc, inputs)
+            && job.streams().all(|stream| {
+                stream.desc.dims()[1] == 1
+                    || starts_on_blocks(&stream.desc, outputs) && suits_panels(&stream.desc, 1, isa, columns)
+            });
+        let estimate = |scheme: Scheme| {
+            let (points, tiles) = (scheme.points(), scheme.tiles(sweeps));
+            // Past this many tiles, reading a panel of weights costs little beside multiplying by it.
+            let block_tiles =
+                (target.l2_bytes * tune("WR", 8) / 16 / (points * inputs * F32)).clamp(tune("WL", 28), tune("WH", 64));
+            let blocks = tiles.div_ceil(block_tiles);
+            let sizes = [tiles.div_ceil(blocks), outputs, columns];
+            let products = tiled_cycles(isa, Product::Float, sizes, inputs as f64).0;
+            let weights = 2.0 * (inputs * outputs.div_ceil(lanes)) as f64;
+            let transforms =
+                (tiles * (inputs.div_ceil(lanes) + outputs.div_ceil(lanes))) as f64 * scheme.transform_cycles();
+            let finish = (job.fusion.epilogue.cost() * job.output.desc.elements() / lanes) as f64 / 2.0;
+            let cycles =
+                job.shape.groups as f64 * ((blocks * points) as f64 * (products + weights) + transforms) + finish;
+            Self { scheme, columns, block_tiles, cycles }
+        };
+        let schemes = Scheme::candidates(job.algorithm, sweeps).filter(|_| applies);
+        schemes.map(estimate).min_by(|left, right| left.cycles.total_cmp(&right.cycles))
+    }
+
+    pub fn plan(self, mut setup: Setup, planner: &mut Planner) -> Result<Box<dyn Plan>> {
+        let (target, isa, (inputs, outputs)) = (planner.target, planner.target.isa, setup.job.channels());
+        let (Self { scheme, columns, .. }, given) = (self, &setup.job.weights.desc);
+        super::announce(planner);
+        if !weights::has_vectors(given, isa, Product::Float)
+            || !suits_panels(given, weights_axis::OUT, isa, columns)
+            || weights::fixed_block(given, weights_axis::IN, 1).is_some()
+        {
+            let layout = weights::packed_layout(isa, Product::Float, outputs);
+            let blocks = [(weights_axis::OUT, columns)];
+            let wanted = MemoryDesc::with_order(given.dims(), DataType::F32, &layout.order, &blocks)?;
+            setup.conversions.input(planner, &mut setup.job.weights, wanted)?;
+        }
+        let (sweeps, parts) = (scheme.tiled(&setup.sweeps), target.threads_for(self.cycles));
+        let panels = outputs.div_ceil(columns);
+        // Threads that split the channels all transform the image, and those that split the image the weights.
+        let (tiles, groups) = (scheme.tiles(&setup.sweeps), setup.job.shape.groups);
+        let repeated = |bands: usize| {
+            let blocks = (tiles * groups).div_ceil(self.block_tiles).max(parts / bands);
+            (bands * tiles * groups) as f64 * scheme.transform_cycles()
+                + (2 * blocks * scheme.points() * outputs) as f64
+        };
+        let bands = Grid::best_bands(parts, panels, repeated);
+        let sizes = sweep::block_sizes(&sweeps, 1, 0, |sizes| sizes.iter().product::<usize>() <= self.block_tiles);
+        let grid = Grid::balanced(&sweeps, sizes, [groups, panels, bands], parts, 0.02);
+
+        let (sizes, points) = (grid.sizes(), scheme.points());
+        let staged = View::by_pixel(&sweeps, sizes, Slab { groups: 1, channels: inputs }, DataType::F32, 1);
+        let [image, products] =
+            [inputs.next_multiple_of(isa.lanes()), columns].map(|channels| View::by_point(sizes, channels, points));
+        let most_steps = (target.l2_bytes * tune("WD", 4) / 16 / (points * columns * F32)).max(16);
+        let chunk = inputs.div_ceil(inputs.div_ceil(most_steps)).next_multiple_of(16).min(inputs);
+        let point_bytes = odd_lines(chunk * columns * F32);
+        // Transformed weights are kept for the next block only while they stay near the core.
+        let all_chunks = panels.div_ceil(bands) * inputs.div_ceil(chunk);
+        let keeps_weights = groups == 1
+            && panels.is_multiple_of(bands)
+            && grid.blocks() * bands > parts
+            && all_chunks * points * point_bytes <= target.l2_bytes * tune("WK", 8);
+        let kept_chunks = if keeps_weights { all_chunks } else { 1 };
+        let bytes = [staged.bytes + isa.lanes() * F32, image.bytes, kept_chunks * points * point_bytes, products.bytes];
+        let scratch = bytes.map(|bytes| planner.scratch_each(parts, bytes));
+        let views = [staged, image, products];
+        Ok(Box::new(WinogradPlan {
+            isa,
+            setup,
+            choice: self,
+            sweeps,
+            grid,
+            views,
+            chunk,
+            point_bytes,
+            keeps_weights,
+            scratch,
+        }))
+    }
+}
+
+#[derive(Clone)]
+struct WinogradPlan {
+    isa: Isa,
+    setup: Setup,
+    choice: Choice,
+    /// From tile to tile.
+    sweeps: Pixel<Sweep>,
+    grid: Grid,
+    /// The staged block, the block at the points, and a panel of products.
+    views: [View; 3],
+    /// Input channels whose weights are transformed at once.
+    chunk: usize,
+    /// From point to point in a chunk of transformed weights.
+    point_bytes: usize,
+    keeps_weights: bool,
+    /// The staged block, the block at the points, the weights at the points, and the products.
+    scratch: [Slot; 4],
+}
+
+/// The kernels for a number of like vectors in a panel.
+struct Strip {
+    first_column: usize,
+    vectors: usize,
+    weights: Kernel,
+    /// By whether the tile is cut short in height, and in width.
+    outputs: [[Option<Kernel>; 2]; 2],
+}
+
+/// The kernels for a panel of one width.
+struct Panel {
+    strips: Vec<Strip>,
+    /// For each class of block: those that start the products, and those that add to them.
+    products: Vec<[Vec<Invocation>; 2]>,
+}
+
+impl WinogradPlan {
+    /// Outputs that the last tile along the height, and along the width, has if it is cut short.
+    fn remainders(&self) -> [usize; 2] {
+        [0, 1].map(|axis| self.setup.sweeps[HEIGHT + axis].outputs % self.choice.scheme.0[axis].outputs)
+    }
+
+    fn weights_kernel(&self, lanes: usize) -> Result<Kernel> {
+        let (Choice { scheme, columns, .. }, weights) = (self.choice, &self.setup.job.weights.desc);
+        let taps = |axis: usize| {
+            let taps = self.setup.sweeps[axis].phases[0].iter();
+            taps.map(|tap| weights.offset_along(weights_axis::IN + axis, tap.index)).collect()
+        };
+        let steps = [(weights_axis::IN, 1), (weights_axis::OUT, self.isa.lanes())]
+            .map(|(axis, by)| weights.offset_along(axis, by));
+        let access = |data_type, places, [input, vector]: [usize; 2]| Access {
+            data_type,
+            places,
+            lanes: evenly(lanes, 1),
+            steps: [0, input, vector],
+        };
+        let tensors = vec![
+            access(DataType::F32, scheme.places(self.point_bytes / F32), [columns, self.isa.lanes()]),
+            access(weights.data_type(), [HEIGHT, WIDTH].map(taps), steps),
+        ];
+        Kernel::new(
+            self.isa,
+            &Transform { matrices: scheme.0.map(Filter::of_weights), epilogue: Epilogue::default(), tensors },
+        )
+    }
+
+    /// `size` is that of the part of the tile that lies inside the image.
+    fn output_kernel(&self, lanes: usize, size: [usize; 2]) -> Result<Kernel> {
+        let (Setup { job, strides, .. }, scheme, products) = (&self.setup, self.choice.scheme, &self.views[2]);
+        let access = |(stream, strides): (&MemoryDesc, &Pixel<usize>)| Access {
+            data_type: stream.data_type(),
+            places: [0, 1].map(|axis| evenly(size[axis], strides[HEIGHT + axis])),
+            lanes: (0..lanes).map(|lane| channel_offset(stream, lane)).collect(),
+            steps: [
+                strides[HEIGHT] * scheme.0[0].outputs,
+                strides[WIDTH] * scheme.0[1].outputs,
+                channel_offset(stream, self.isa.lanes()),
+            ],
+        };
+        let mut tensors: Vec<Access> =
+            job.streams().map(|stream| &stream.desc).zip(&strides[1..]).map(access).collect();
+        let steps = [products.pitch[HEIGHT] / F32, products.pitch[WIDTH] / F32, self.isa.lanes()];
+        let places = scheme.places(products.group / F32);
+        tensors.insert(1, Access { data_type: DataType::F32, places, lanes: evenly(lanes, 1), steps });
+        let matrices = [0, 1].map(|axis| transposed(scheme.0[axis].of_outputs())[..size[axis]].to_vec());
+        Kernel::new(self.isa, &Transform { matrices, epilogue: job.fusion.epilogue.clone(), tensors })
+    }
+
+    fn strip(&self, first_column: usize, vectors: usize, lanes: usize) -> Result<Strip> {
+        let sizes = [self.choice.scheme.0.map(|filter| filter.outputs), self.remainders()];
+        let output = |height: usize, width: usize| {
+            let size = [sizes[height][0], sizes[width][1]];
+            (!size.contains(&0)).then(|| self.output_kernel(lanes, size)).transpose()
+        };
+        let outputs = [[output(0, 0)?, output(0, 1)?], [output(1, 0)?, output(1, 1)?]];
+        Ok(Strip { first_column, vectors, weights: self.weights_kernel(lanes)?, outputs })
+    }
+
+    fn products(&self, block: Pixel<&Range<usize>>, columns: usize, adds: bool) -> Result<Vec<Invocation>> {
+        let ([_, image, products], inputs) = (&self.views, self.setup.job.channels().0);
+        if adds && self.chunk == inputs {
+            return Ok(Vec::new());
+        }
+        let tiles = block.map(|range| (0..range.len()).collect::<Vec<_>>());
+        let row = |tile: Pixel<&usize>| {
+            let tile = tile.map(|&index| index);
+            [dot(tile, image.pitch) as isize, (dot(tile, products.pitch) / F32) as isize]
+        };
+        let (vectors, steps) = (columns.div_ceil(self.isa.lanes()), unrolled(self.chunk));
+        let runs = RowRun::join(combinations(&tiles).map(row), ());
+        let tables = Tiles::cover(&runs, Product::Float.most_rows(self.isa, vectors), |(), ()| (), |()| Vec::new());
+        let columns = columns.next_multiple_of(weights::lanes_for(self.isa, columns));
+        let stream = Stream { data_type: DataType::F32, row_map: Some(1), columns: evenly(columns, 1) };
+        let streams = 1 + usize::from(adds);
+        let gemm = Gemm {
+            columns,
+            block: steps,
+            left: Walk::even(F32, steps),
+            right: Walk::even(self.choice.columns * F32, steps),
+            right_type: DataType::F32,
+            right_vectors: evenly(vectors, self.isa.lanes() * F32),
+            right_is_padded: true,
+            has_tail: !self.chunk.is_multiple_of(steps) || !inputs.is_multiple_of(steps),
+            epilogue: Epilogue(vec![Step::Binary(BinaryAlgorithm::Add, 0); streams - 1]),
+            streams: vec![stream; streams],
+            batch_steps: [image.group, self.point_bytes, products.group, products.group][..2 + streams].to_vec(),
+            ..Gemm::default()
+        };
+        Invocation::all(self.isa, gemm, tables)
+    }
+
+    fn panel(&self, columns: usize) -> Result<Panel> {
+        let (lanes, examples) = (self.isa.lanes(), self.grid.blocks.map(|blocks| blocks.examples()));
+        let strips = [(0, columns / lanes, lanes), (columns / lanes * lanes, 1, columns % lanes)];
+        let strips = strips.into_iter().filter(|strip| strip.1 * strip.2 > 0);
+        let products = |block| Ok([self.products(block, columns, false)?, self.products(block, columns, true)?]);
+        Ok(Panel {
+            strips: strips.map(|(first, vectors, lanes)| self.strip(first, vectors, lanes)).collect::<Result<_>>()?,
+            products: combinations(&examples).map(products).collect::<Result<_>>()?,
+        })
+    }
+}
+
+struct Winograd {
+    plan: WinogradPlan,
+    stager: Stager,
+    tiler: Tiler,
+    /// A whole one, then perhaps a narrower last one.
+    panels: Vec<Panel>,
+}
+
+impl Plan for WinogradPlan {
+    fn build(&self) -> Result<Box<dyn Operation>> {
+        let (Choice { scheme, columns, .. }, job) = (self.choice, &self.setup.job);
+        let ((inputs, outputs), [staged, image, _]) = (job.channels(), &self.views);
+        let slab = Slab { groups: 1, channels: inputs };
+        let source = Source { image: &job.input.desc, strides: self.setup.strides[0], zero_points: None, slab };
+        let widths = [columns.min(outputs), outputs % columns.min(outputs)].into_iter().filter(|&width| width > 0);
+        Ok(Box::new(Winograd {
+            plan: self.clone(),
+            stager: Stager::new(self.isa, &source, &self.sweeps, self.grid.sizes(), staged, DataType::F32)?,
+            tiler: Tiler::new(
+                self.isa,
+                (scheme, scheme.0.map(Filter::of_inputs)),
+                &self.sweeps,
+                [image, staged],
+                inputs,
+            )?,
+            panels: widths.map(|width| self.panel(width)).collect::<Result<_>>()?,
+        }))
+    }
+}
+
+/// What a part's scratch memory holds.
+#[derive(Default)]
+struct Held {
+    block_class: Option<usize>,
+    /// The panels whose transformed weights are kept, each in the place of its number modulo the band's size.
+    panels: [Option<usize>; 32],
+}
+
+impl Operation for Winograd {
+    fn execute(&self, run: &Execution) -> Result<()> {
+        self.plan.setup.conversions.around(run, || {
+            parallel(self.plan.grid.parts(), |part| {
+                let (mut call, mut held) = (Call::default(), Held::default());
+                call.batch = self.plan.choice.scheme.points();
+                for piece in self.plan.grid.pieces(part) {
+                    // SAFETY: the plan placed every piece inside its tensors, and pieces write distinct outputs.
+                    unsafe { self.compute(run, part, &piece, &mut call, &mut held) };
+                }
+            });
+            Ok(())
+        })
+    }
+}
+
+impl Winograd {
+    /// # Safety
+    /// `piece` is of this plan, and no other thread uses `part`'s scratch memory, which `held` describes.
+    unsafe fn compute(&self, run: &Execution, part: usize, piece: &Piece, call: &mut Call, held: &mut Held) {
+        let (plan, job): (_, &Correlation) = (&self.plan, &self.plan.setup.job);
+        let ((inputs, outputs), columns) = (job.channels(), plan.choice.columns);
+        let [staged, image, transformed, products] = plan.scratch.map(|slot| run.part(slot, part));
+        let (block, class) = locate(&plan.grid.blocks, piece.block);
+        let source = job.input.at(run, job.input.desc.offset_along(1, piece.slab * inputs));
+        // SAFETY: the scratch memory was sized from the views.
+        unsafe {
+            self.stager.fill(
+                &block,
+                [staged, source, std::ptr::null_mut()],
+                held.block_class.replace(class) != Some(class),
+            );
+            self.tiler.run(&block, [image, staged]);
+        }
+        let chunk_bytes = call.batch * plan.point_bytes;
+        for index in piece.tiles.clone() {
+            let panel = &self.panels[if (index + 1) * columns > outputs { self.panels.len() - 1 } else { 0 }];
+            let place = if plan.keeps_weights { index % (plan.grid.tiles / plan.grid.bands) } else { 0 };
+            let is_kept =
+                plan.keeps_weights && held.panels.get_mut(place).is_some_and(|held| held.replace(index) == Some(index));
+            let mut right = transformed.wrapping_add(place * inputs.div_ceil(plan.chunk) * chunk_bytes);
+            for first in (0..inputs).step_by(plan.chunk) {
+                (call.left, call.right, call.depth) =
+                    (image.wrapping_add(first * F32), right, plan.chunk.min(inputs - first));
+                (call.streams[0], call.streams[1]) = (products, products);
+                for strip in panel.strips.iter().filter(|_| !is_kept) {
+                    let position = [piece.slab, index * columns + strip.first_column, first];
+                    let offset = (0..3).map(|axis| job.weights.desc.offset_along(axis, position[axis])).sum();
+                    let tensors = [right.wrapping_add(strip.first_column * F32), job.weights.at(run, offset)];
+                    // SAFETY: the strip lies inside the weights, and the chunk inside the scratch memory.
+                    unsafe { Transform::run(&strip.weights, [1, call.depth, strip.vectors], tensors) };
+                }
+                // SAFETY: the tables were built for this class of block.
+                unsafe { Invocation::run_all(&panel.products[class][usize::from(first > 0)], call) };
+                right = right.wrapping_add(usize::from(plan.keeps_weights) * chunk_bytes);
+            }
+            for strip in &panel.strips {
+                let channel = piece.slab * outputs + index * columns + strip.first_column;
+                // SAFETY: the products of this block and panel were just made.
+                unsafe {
+                    self.interpolate(run, &block, strip, channel, products.wrapping_add(strip.first_column * F32))
+                };
+            }
+        }
+    }
+
+    /// # Safety
+    /// `products` holds the strip's for `block`, whose outputs from `channel` on no other thread writes.
+    unsafe fn interpolate(
+        &self,
+        run: &Execution,
+        block: &Pixel<Range<usize>>,
+        strip: &Strip,
+        channel: usize,
+        products: *mut u8,
+    ) {
+        let (plan, Setup { job, strides, sweeps, .. }) = (&self.plan, &self.plan.setup);
+        let sizes = [1, 1, plan.choice.scheme.0[0].outputs, plan.choice.scheme.0[1].outputs];
+        // The whole tiles, and the one that is cut short.
+        let [rows, columns] = [HEIGHT, WIDTH].map(|axis| {
+            let whole = block[axis].end.min(sweeps[axis].outputs / sizes[axis]) - block[axis].start;
+            [0..whole, whole..block[axis].len()]
+        });
+        for (rows, kernels) in rows.iter().zip(&strip.outputs).filter(|(rows, _)| !rows.is_empty()) {
+            for (columns, kernel) in columns.iter().zip(kernels).filter(|(columns, _)| !columns.is_empty()) {
+                let Some(kernel) = kernel else { continue };
+                for [batch, depth, ..] in images(block) {
+                    let tile = [batch, depth, rows.start, columns.start];
+                    let pixel = std::array::from_fn(|axis| (block[axis].start + tile[axis]) * sizes[axis]);
+                    let mut streams = job.streams().zip(&strides[1..]).map(|(stream, &strides)| {
+                        stream.at(run, dot(pixel, strides) + channel_offset(&stream.desc, channel))
+                    });
+                    let first = [streams.next(), Some(products.wrapping_add(dot(tile, plan.views[2].pitch)))];
+                    let tensors = first.into_iter().flatten().chain(streams);
+                    // SAFETY: the caller's contract; the kernel writes only the part of each tile inside the image.
+                    unsafe { Transform::run(kernel, [rows.len(), columns.len(), strip.vectors], tensors) };
+                }
+            }
+        }
+    }
+}
