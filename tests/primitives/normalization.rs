@@ -80,8 +80,9 @@ impl Case {
 struct Tensors(BTreeMap<Argument, Tensor>);
 
 impl Tensors {
-    fn random(random: &mut Random, description: &Description, offset: f64) -> Self {
+    fn random(random: &mut Random, description: &Description, flags: Flags, offset: f64) -> Self {
         let own = description.inputs().chain(description.outputs()).filter(|argument| argument.0 < 512);
+        let own = own.filter(|&argument| argument != Argument::MEAN || !flags.has(Flags::RMS));
         let tensor = |argument| {
             let value = |_: &[usize]| match argument {
                 Argument::SOURCE | Argument::MEAN => offset + random.integer(-8..=8) / 2.0,
@@ -115,7 +116,8 @@ fn normalizations_match_their_definition() {
         let (flags, attributes) = (case.problem.flags, fused(random, case.problem.source.dims()));
         let descriptor = plan(&case.problem, &attributes, target).unwrap();
         // A mean far from zero would show a variance that cancels.
-        let (tensors, operands) = (Tensors::random(random, &descriptor, 32.0), Operands::random(random, &descriptor));
+        let (tensors, operands) =
+            (Tensors::random(random, &descriptor, flags, 32.0), Operands::random(random, &descriptor));
         let previous = tensors.0[&Argument::DESTINATION].copy_at(Edge::End);
         tensors.execute(&descriptor, &operands);
 
@@ -157,7 +159,7 @@ fn normalization_gradients_match_their_definition() {
         let case = Case::random(random, [Propagation::Backward, Propagation::BackwardData]);
         let (flags, dims) = (case.problem.flags, case.problem.source.dims());
         let descriptor = plan(&case.problem, &Attributes::default(), target).unwrap();
-        let tensors = Tensors::random(random, &descriptor, 0.0);
+        let tensors = Tensors::random(random, &descriptor, flags, 0.0);
         tensors.execute(&descriptor, &Operands::random(random, &descriptor));
 
         let statistic = |argument, at: &[usize]| tensors.get(argument, &case.statistic(at), 0.0);

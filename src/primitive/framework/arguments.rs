@@ -43,6 +43,8 @@ pub(super) struct Parameter {
     /// Scales or the like: adjacent values, which callers shape as they please.
     pub is_array: bool,
     pub zero_padding: bool,
+    /// Queries report it, but it is neither required nor touched.
+    pub is_ignored: bool,
     /// Has elements, one buffer and no run-time values, so that an equal descriptor settles everything.
     is_ordinary: bool,
     offset_bytes: usize,
@@ -61,7 +63,16 @@ impl Parameter {
     pub fn new(argument: Argument, desc: &MemoryDesc, is_output: bool) -> Self {
         let is_ordinary = desc.is_strided() && !desc.is_empty() && !desc.has_runtime_values();
         let (offset_bytes, desc) = (offset_bytes(desc), desc.clone());
-        Self { argument, is_output, is_array: false, zero_padding: false, is_ordinary, offset_bytes, desc }
+        Self {
+            argument,
+            is_output,
+            is_array: false,
+            zero_padding: false,
+            is_ignored: false,
+            is_ordinary,
+            offset_bytes,
+            desc,
+        }
     }
 
     pub fn validate(&self) -> Result<()> {
@@ -84,7 +95,7 @@ impl Parameter {
 
     fn bind_unusual<'a>(&'a self, given: Option<Given<'a>>) -> Result<Bound<'a>> {
         let (number, planned) = (self.argument.0, &self.desc);
-        if planned.is_empty() {
+        if planned.is_empty() || self.is_ignored {
             return Ok(Bound::new(planned, std::ptr::null_mut()));
         }
         let Some(given @ Given { desc, mut buffers }) = given.filter(|given| !given.desc.is_zero()) else {

@@ -120,6 +120,11 @@ impl<'a> Planner<'a> {
         self.parameter(output).into_iter().for_each(|parameter| parameter.zero_padding = parameter.desc.has_padding());
     }
 
+    /// Lets callers leave out a tensor that was declared only for queries to report.
+    pub fn ignore(&mut self, tensor: Slot) {
+        self.parameter(tensor).into_iter().for_each(|parameter| parameter.is_ignored = true);
+    }
+
     fn parameter(&mut self, slot: Slot) -> Option<&mut Parameter> {
         self.description.parameters.get_mut(slot.parameter())
     }

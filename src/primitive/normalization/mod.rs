@@ -132,11 +132,12 @@ impl Tensors<'_, '_> {
     /// The mean and the variance.
     fn statistics(&mut self, wanted: bool, is_output: bool) -> [View; 2] {
         let descs = [self.geometry.statistics.clone(), self.geometry.aligned_statistics.clone()];
-        [(Argument::MEAN, wanted && !self.problem.flags.has(Flags::RMS)), (Argument::VARIANCE, wanted)].map(
-            |(argument, wanted)| {
-                View::of_rows(self.declare(argument, wanted, is_output, descs.each_ref()), &self.geometry.row)
-            },
-        )
+        let [mut mean, variance] = [Argument::MEAN, Argument::VARIANCE]
+            .map(|argument| self.declare(argument, wanted, is_output, descs.each_ref()));
+        if self.problem.flags.has(Flags::RMS) {
+            self.planner.ignore(std::mem::take(&mut mean).slot);
+        }
+        [mean, variance].map(|tensor| View::of_rows(tensor, &self.geometry.row))
     }
 
     /// The scale, the shift or a gradient of one, if `flag` is set.
