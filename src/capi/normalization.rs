@@ -7,8 +7,14 @@ use crate::ensure;
 use crate::error::Result;
 use crate::memory::{Argument, Attributes, DataType, Float, MemoryDesc, Propagation};
 use crate::primitive::nest::resolved;
-use crate::primitive::normalization::{Flags, Normalization, Scope};
+use crate::primitive::normalization::{Flags, LocalResponse, Neighbours, Normalization, Scope};
 use crate::primitive::{Descriptor, Kind};
+
+c_conversions! {
+    "LRN algorithm": dnnl_alg_kind_t = Neighbours {
+        dnnl_lrn_across_channels = AcrossChannels, dnnl_lrn_within_channel = WithinChannel,
+    }
+}
 
 /// With an f32 scale and shift. `descs` are the source, the destination or its gradient and, backward, the source's
 /// gradient.
@@ -241,6 +247,62 @@ pub unsafe extern "C" fn dnnl_layer_normalization_backward_primitive_desc_create
                 ([src_desc, diff_dst_desc, diff_src_desc], hinted_layout(hint_fwd_pd, Kind::LayerNormalization)?);
             let parameter_types = [scale_shift_data_type.try_into()?, diff_scale_shift_data_type.try_into()?];
             Ok(Normalization { parameter_types, ..normalization(scope, prop_kind, &descs, (epsilon, flags), hinted)? })
+        })
+    }
+}
+
+/// Describes local response normalisation, which multiplies each element by `(k + alpha * m) ^ -beta`, where `m` is the
+/// mean square over a window of `local_size` channels, or of that many pixels along each spatial axis.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dnnl_lrn_forward_primitive_desc_create(
+    primitive_desc: *mut *mut Descriptor,
+    engine: *mut Engine,
+    prop_kind: dnnl_prop_kind_t,
+    alg_kind: dnnl_alg_kind_t,
+    src_desc: *const MemoryDesc,
+    dst_desc: *const MemoryDesc,
+    local_size: dnnl_dim_t,
+    alpha: f32,
+    beta: f32,
+    k: f32,
+    attr: *const Attributes,
+) -> dnnl_status_t {
+    // SAFETY: the caller's contract.
+    unsafe {
+        describe(primitive_desc, engine, attr, || {
+            let (propagation, neighbours, size) = (forward(prop_kind)?, alg_kind.try_into()?, local_size as usize);
+            let (source, destination, diff_source) = (tensor(src_desc)?, tensor(dst_desc)?, MemoryDesc::ZERO);
+            let [alpha, beta, shift] = [alpha, beta, k].map(Float);
+            Ok(LocalResponse { propagation, neighbours, size, alpha, beta, shift, source, destination, diff_source })
+        })
+    }
+}
+
+/// Describes the gradient of local response normalisation. It needs no workspace.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dnnl_lrn_backward_primitive_desc_create(
+    primitive_desc: *mut *mut Descriptor,
+    engine: *mut Engine,
+    alg_kind: dnnl_alg_kind_t,
+    diff_src_desc: *const MemoryDesc,
+    diff_dst_desc: *const MemoryDesc,
+    src_desc: *const MemoryDesc,
+    local_size: dnnl_dim_t,
+    alpha: f32,
+    beta: f32,
+    k: f32,
+    hint_fwd_pd: *const Descriptor,
+    attr: *const Attributes,
+) -> dnnl_status_t {
+    // SAFETY: the caller's contract.
+    unsafe {
+        describe(primitive_desc, engine, attr, || {
+            let (propagation, neighbours, size) =
+                (Propagation::BackwardData, alg_kind.try_into()?, local_size as usize);
+            let source = resolved(&tensor(src_desc)?, hinted_layout(hint_fwd_pd, Kind::Lrn)?)?;
+            let (destination, diff_source) = (tensor(diff_dst_desc)?, tensor(diff_src_desc)?);
+            let [alpha, beta, shift] = [alpha, beta, k].map(Float);
+            Ok(LocalResponse { propagation, neighbours, size, alpha, beta, shift, source, destination, diff_source })
         })
     }
 }

@@ -151,6 +151,7 @@ impl Vector<'_> {
                 0.0 => self.square().power(exponent / 2.0),
                 _ => self.copy().power(exponent - 1.0) * self,
             },
+            _ if exponent.abs() < 2.0 && (4.0 * exponent).fract() == 0.0 => self.sqrt().power(2.0 * exponent),
             _ if exponent.fract() != 0.0 => (self.log() * exponent).exp(),
             _ => {
                 let sign = &self & Bits(u32::from(exponent % 2.0 != 0.0) << 31);

@@ -4,7 +4,7 @@ use crate::rows::{FLOATS, Totals, fused, layout_near, shape};
 use crate::support::*;
 use dnnl::memory::DataType::*;
 use dnnl::memory::{Argument, Attributes, Dims, Float, MemoryDesc, Propagation};
-use dnnl::primitive::normalization::{Flags, Normalization, Scope};
+use dnnl::primitive::normalization::{Flags, LocalResponse, Neighbours, Normalization, Scope};
 use dnnl::primitive::{Description, Descriptor};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -186,5 +186,46 @@ fn normalization_gradients_match_their_definition() {
                 totals.at(&(0..dims.len()).map(|axis| if axis == case.axis { at[0] } else { 0 }).collect::<Dims>())
             });
         }
+    });
+}
+
+#[test]
+fn local_responses_and_their_gradients_match_their_definition() {
+    sweep(30, |random, target| {
+        let neighbours = random.pick(&[Neighbours::AcrossChannels, Neighbours::WithinChannel]);
+        let mut dims =
+            vec![random.size(1..=2), random.size(1..=if neighbours == Neighbours::AcrossChannels { 40 } else { 9 })];
+        let spatial = random.size(0..=3);
+        dims.extend((0..spatial).map(|_| random.size(1..=[0, 20, 6, 3][spatial])));
+        let data_type = random.pick(&FLOATS);
+        let source = random.layout(&dims, data_type);
+        let [destination, diff_source] = [0; 2].map(|_| layout_near(random, &source, data_type));
+        let propagation = random.pick(&[Propagation::ForwardTraining, Propagation::BackwardData]);
+        let (size, beta) = (random.pick(&[1, 3, 4, 5, 5, 17]), random.pick(&[0.75, 0.75, 1.0, 0.6]));
+        let [alpha, beta, shift] = [0.5, beta, 2.0].map(Float);
+        let problem =
+            LocalResponse { propagation, neighbours, size, alpha, beta, shift, source, destination, diff_source };
+        let descriptor = plan(&problem, &Attributes::default(), target).unwrap();
+        let tensors = Tensors::random(random, &descriptor, Flags(0), 0.0);
+        tensors.execute(&descriptor, &Operands::random(random, &descriptor));
+
+        let axes = if neighbours == Neighbours::AcrossChannels { 1..2 } else { 2..dims.len() };
+        let (weight, beta) = (0.5 / (size as f64).powi(axes.len() as i32), f64::from(beta.0));
+        let everywhere: Vec<Dims> = positions(&dims).collect();
+        let around = |at: &[usize], term: &dyn Fn(&[usize]) -> f64| -> f64 {
+            let reach = |axis| if axes.contains(&axis) { (size - 1) / 2 } else { 0 };
+            let is_near = |other: &&Dims| (0..at.len()).all(|axis| at[axis].abs_diff(other[axis]) <= reach(axis));
+            everywhere.iter().filter(is_near).map(|other| term(other)).sum()
+        };
+        let source = |at: &[usize]| tensors.get(Argument::SOURCE, at, 0.0);
+        let bases = Totals::sum(&dims, &vec![1; dims.len()], |at| 2.0 + weight * around(at, &|at| source(at).powi(2)));
+        let tolerance = Tolerance::of(2e-6);
+        tensors.check(Argument::DESTINATION, propagation.is_forward(), tolerance, |at| {
+            source(at) * bases.at(at).powf(-beta)
+        });
+        let direct = |at: &[usize]| tensors.get(Argument::DIFF_DESTINATION, at, 0.0) * bases.at(at).powf(-beta);
+        tensors.check(Argument::DIFF_SOURCE, !propagation.is_forward(), tolerance, |at| {
+            direct(at) - 2.0 * beta * weight * source(at) * around(at, &|at| direct(at) * source(at) / bases.at(at))
+        });
     });
 }

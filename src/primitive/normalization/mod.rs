@@ -1,6 +1,7 @@
 //! Batch, layer and group normalisation, which differ only in the elements that share their statistics.
 
 mod formulas;
+mod local;
 
 use super::elementwise::ensure_same_shape;
 use super::fusion::{Fusion, Tensor, masked_dims};
@@ -11,6 +12,7 @@ use crate::kernel::epilogue::{Epilogue, Step};
 use crate::memory::{Argument, DataType, Dims, Eltwise, EltwiseAlgorithm, Float, MemoryDesc, Propagation};
 use crate::{ensure, ensure_served};
 use formulas::{Backward, Forward, ParameterGradients};
+pub use local::{LocalResponse, Neighbours};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Scope {
