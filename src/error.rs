@@ -12,6 +12,15 @@ pub enum Error {
     Runtime(String),
 }
 
+impl Error {
+    pub fn reason(&self) -> &str {
+        match self {
+            Self::Invalid(reason) | Self::Unimplemented(reason) | Self::Runtime(reason) => reason,
+            Self::OutOfMemory => "out of memory",
+        }
+    }
+}
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// An [`Error::Invalid`] with a formatted reason.

@@ -59,8 +59,12 @@ impl Memory {
     }
 
     /// Checks the index of a buffer that the caller may see and replace.
-    fn buffer_index(&self, index: c_int) -> Result<usize> {
+    fn handle_index(&self, index: c_int) -> Result<usize> {
         ensure!(self.desc.format() != Format::HostScalar, "a host scalar has no handle");
+        self.buffer_index(index)
+    }
+
+    fn buffer_index(&self, index: c_int) -> Result<usize> {
         let found = usize::try_from(index).ok().filter(|&index| index < self.desc.buffers());
         found.ok_or_else(|| invalid!("the memory object has no buffer {index}"))
     }
@@ -173,7 +177,7 @@ pub unsafe extern "C" fn dnnl_memory_get_data_handle_v2(
     handle: *mut *mut c_void,
     index: c_int,
 ) -> dnnl_status_t {
-    let find = |memory: &Memory| Ok(memory.handle(memory.buffer_index(index)?).cast());
+    let find = |memory: &Memory| Ok(memory.handle(memory.handle_index(index)?).cast());
     // SAFETY: the caller's contract.
     unsafe { answer(handle, || memory.as_ref().map_or(Ok(null_mut()), find)) }
 }
@@ -196,7 +200,7 @@ pub unsafe extern "C" fn dnnl_memory_set_data_handle_v2(
         // SAFETY: the caller's contract.
         let memory = unsafe { borrow_mut(memory)? };
         ensure!(handle != ALLOCATE, "a buffer is allocated only when its memory object is created");
-        memory.handles[memory.buffer_index(index)?] = handle.cast();
+        memory.handles[memory.handle_index(index)?] = handle.cast();
         Ok(())
     })
 }

@@ -20,6 +20,7 @@ pub mod memory;
 pub mod memory_desc;
 pub mod names;
 pub mod normalization;
+pub mod oxidnn_calls;
 pub mod post_ops;
 pub mod primitive;
 pub mod quantization;
@@ -29,6 +30,7 @@ pub mod reduction;
 pub mod resampling;
 pub mod settings;
 pub mod types;
+mod unserved;
 pub mod version;
 
 pub use boundary::*;

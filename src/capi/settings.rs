@@ -6,8 +6,9 @@ use super::*;
 use crate::error::Error;
 use crate::memory::FpMath;
 use crate::primitive::{CACHE_CAPACITY, set_cache_capacity};
+use crate::runtime::Isa;
 use crate::runtime::settings::{self, JIT_DUMP, JIT_PROFILE, Setting};
-use crate::runtime::{Isa, verbose};
+use crate::runtime::verbose::{self, Topic};
 use crate::{ensure, ensure_served, invalid};
 
 /// In the order of [`Isa::ALL`]. Each of oneDNN's levels has the bits of those that it includes.
@@ -64,6 +65,13 @@ pub extern "C" fn dnnl_set_verbose(level: c_int) -> dnnl_status_t {
         verbose::set_level(level as usize);
         Ok(())
     })
+}
+
+/// Reports whether executions or creations are being printed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn dnnl_verbose_profiling_enabled(enabled: *mut c_int) -> dnnl_status_t {
+    // SAFETY: the caller's contract.
+    unsafe { answer(enabled, || Ok([Topic::Creation, Topic::Execution].into_iter().any(verbose::shows).into())) }
 }
 
 /// Reports how many primitives the cache may hold.

@@ -1,7 +1,7 @@
 //! The machine that a plan is made for.
 
 use super::processor::{L1_BYTES, L2_BYTES};
-use super::{Isa, max_threads};
+use super::{Isa, max_threads, verbose};
 
 /// All that planning may know of the machine, so that a test can plan for another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,6 +19,7 @@ const CYCLES_PER_THREAD: f64 = 2500.0;
 impl Target {
     /// This machine, with the calling thread's team.
     pub fn current() -> Self {
+        verbose::note_use();
         // The C surface refuses a processor without SSE4.1 before it plans.
         let isa = Isa::best().unwrap_or(Isa::Sse41);
         Self { isa, threads: max_threads(), l1_bytes: L1_BYTES.get(), l2_bytes: L2_BYTES.get() }

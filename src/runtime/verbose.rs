@@ -3,7 +3,9 @@
 use super::settings::{self, Setting};
 use super::{Target, openmp};
 use crate::error::Error;
+use std::cell::Cell;
 use std::ffi::CString;
+use std::fs::File;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Instant, SystemTime};
@@ -40,6 +42,12 @@ static TOPICS: Setting = Setting::new(|| {
 static TIMESTAMPS: Setting =
     Setting::new(|| settings::read("VERBOSE_TIMESTAMP", "0 or 1", settings::switch).unwrap_or(0));
 
+const REASON_BYTES: usize = 512;
+
+thread_local! {
+    static LAST_REASON: Cell<[u8; REASON_BYTES]> = const { Cell::new([0; REASON_BYTES]) };
+}
+
 fn options(list: &str) -> impl Iterator<Item = &str> {
     list.split([',', ';', ' ']).filter(|option| !option.is_empty())
 }
@@ -73,18 +81,35 @@ pub fn shows(topic: Topic) -> bool {
     TOPICS.get() & topic as usize != 0
 }
 
-/// Shows why a call was refused.
+/// Keeps why a call was refused, and shows it if asked to.
 #[cold]
 pub fn report(error: &Error) {
-    let (label, reason) = match error {
-        Error::Invalid(reason) if shows(Topic::Checks) => ("create:check", reason.as_str()),
-        Error::Unimplemented(reason) if shows(Topic::Dispatch) => ("create:dispatch", reason.as_str()),
-        Error::Invalid(reason) | Error::Unimplemented(reason) | Error::Runtime(reason) => ("error", reason.as_str()),
-        Error::OutOfMemory => ("error", "out of memory"),
+    let (mut kept, reason) = ([0; REASON_BYTES], error.reason());
+    let length = reason.floor_char_boundary(REASON_BYTES - 1);
+    kept[..length].copy_from_slice(&reason.as_bytes()[..length]);
+    LAST_REASON.set(kept);
+    let label = match error {
+        Error::Invalid(_) if shows(Topic::Checks) => "create:check",
+        Error::Unimplemented(_) if shows(Topic::Dispatch) => "create:dispatch",
+        _ => "error",
     };
     if shows(Topic::Errors) {
         print(&format!("{}primitive,{label},{reason}", timestamp()));
     }
+}
+
+/// The reason that this thread last reported, ending in a zero.
+pub fn last_reason() -> *const u8 {
+    LAST_REASON.with(Cell::as_ptr).cast()
+}
+
+/// Marks the file that `OXIDNN_USE_MARKER` names, once. That is how `oxidnn run` learns that a program called us.
+pub fn note_use() {
+    static NOTED: Setting = Setting::new(|| {
+        let marker = std::env::var_os("OXIDNN_USE_MARKER").map(|path| File::options().append(true).open(path));
+        marker.is_some_and(|file| file.and_then(|mut file| file.write_all(b"\n")).is_ok()).into()
+    });
+    NOTED.get();
 }
 
 /// Shows a step that a primitive of this kind began at `start` and has just finished.

@@ -96,6 +96,95 @@ dnnl_status_t dnnl_memory_desc_get_blob(uint8_t *blob, size_t *size, const_dnnl_
 /// Recreates a descriptor from its blob. One that is damaged or comes from another library is refused.
 dnnl_status_t dnnl_memory_desc_create_with_blob(dnnl_memory_desc_t *memory_desc, const uint8_t *blob);
 
+/// Describes a convolution in one to three spatial axes. Weights with one more axis than the source have groups.
+/// The bias and `dilates`, which counts the pixels skipped between taps, may be null.
+dnnl_status_t dnnl_convolution_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                             dnnl_engine_t engine,
+                                                             dnnl_prop_kind_t prop_kind,
+                                                             dnnl_alg_kind_t alg_kind,
+                                                             const_dnnl_memory_desc_t src_desc,
+                                                             const_dnnl_memory_desc_t weights_desc,
+                                                             const_dnnl_memory_desc_t bias_desc,
+                                                             const_dnnl_memory_desc_t dst_desc,
+                                                             const dnnl_dim_t *strides,
+                                                             const dnnl_dim_t *dilates,
+                                                             const dnnl_dim_t *padding_l,
+                                                             const dnnl_dim_t *padding_r,
+                                                             const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of a convolution's source.
+dnnl_status_t dnnl_convolution_backward_data_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                   dnnl_engine_t engine,
+                                                                   dnnl_alg_kind_t alg_kind,
+                                                                   const_dnnl_memory_desc_t diff_src_desc,
+                                                                   const_dnnl_memory_desc_t weights_desc,
+                                                                   const_dnnl_memory_desc_t diff_dst_desc,
+                                                                   const dnnl_dim_t *strides,
+                                                                   const dnnl_dim_t *dilates,
+                                                                   const dnnl_dim_t *padding_l,
+                                                                   const dnnl_dim_t *padding_r,
+                                                                   const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                   const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradients of a convolution's weights and, unless its descriptor is null, bias.
+dnnl_status_t dnnl_convolution_backward_weights_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                      dnnl_engine_t engine,
+                                                                      dnnl_alg_kind_t alg_kind,
+                                                                      const_dnnl_memory_desc_t src_desc,
+                                                                      const_dnnl_memory_desc_t diff_weights_desc,
+                                                                      const_dnnl_memory_desc_t diff_bias_desc,
+                                                                      const_dnnl_memory_desc_t diff_dst_desc,
+                                                                      const dnnl_dim_t *strides,
+                                                                      const dnnl_dim_t *dilates,
+                                                                      const dnnl_dim_t *padding_l,
+                                                                      const dnnl_dim_t *padding_r,
+                                                                      const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                      const_dnnl_primitive_attr_t attr);
+
+/// Describes a transposed convolution, whose window slides over the destination.
+dnnl_status_t dnnl_deconvolution_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                               dnnl_engine_t engine,
+                                                               dnnl_prop_kind_t prop_kind,
+                                                               dnnl_alg_kind_t alg_kind,
+                                                               const_dnnl_memory_desc_t src_desc,
+                                                               const_dnnl_memory_desc_t weights_desc,
+                                                               const_dnnl_memory_desc_t bias_desc,
+                                                               const_dnnl_memory_desc_t dst_desc,
+                                                               const dnnl_dim_t *strides,
+                                                               const dnnl_dim_t *dilates,
+                                                               const dnnl_dim_t *padding_l,
+                                                               const dnnl_dim_t *padding_r,
+                                                               const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of a deconvolution's source.
+dnnl_status_t dnnl_deconvolution_backward_data_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                     dnnl_engine_t engine,
+                                                                     dnnl_alg_kind_t alg_kind,
+                                                                     const_dnnl_memory_desc_t diff_src_desc,
+                                                                     const_dnnl_memory_desc_t weights_desc,
+                                                                     const_dnnl_memory_desc_t diff_dst_desc,
+                                                                     const dnnl_dim_t *strides,
+                                                                     const dnnl_dim_t *dilates,
+                                                                     const dnnl_dim_t *padding_l,
+                                                                     const dnnl_dim_t *padding_r,
+                                                                     const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                     const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradients of a deconvolution's weights and, unless its descriptor is null, bias.
+dnnl_status_t dnnl_deconvolution_backward_weights_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                        dnnl_engine_t engine,
+                                                                        dnnl_alg_kind_t alg_kind,
+                                                                        const_dnnl_memory_desc_t src_desc,
+                                                                        const_dnnl_memory_desc_t diff_weights_desc,
+                                                                        const_dnnl_memory_desc_t diff_bias_desc,
+                                                                        const_dnnl_memory_desc_t diff_dst_desc,
+                                                                        const dnnl_dim_t *strides,
+                                                                        const dnnl_dim_t *dilates,
+                                                                        const dnnl_dim_t *padding_l,
+                                                                        const dnnl_dim_t *padding_r,
+                                                                        const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                        const_dnnl_primitive_attr_t attr);
+
 /// Describes a function of one value, with parameters `alpha` and `beta`, applied to every element.
 dnnl_status_t dnnl_eltwise_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
                                                          dnnl_engine_t engine,
@@ -612,6 +701,9 @@ dnnl_cpu_isa_hints_t dnnl_get_cpu_isa_hints(void);
 
 /// Prints nothing (0), refusals and executions (1), or creations too (2) on standard output.
 dnnl_status_t dnnl_set_verbose(int level);
+
+/// Reports whether executions or creations are being printed.
+dnnl_status_t dnnl_verbose_profiling_enabled(int *enabled);
 
 /// Reports how many primitives the cache may hold.
 dnnl_status_t dnnl_get_primitive_cache_capacity(int *capacity);
