@@ -34,11 +34,16 @@ pub unsafe fn describe<P: Problem>(
     unsafe {
         answer(out, || {
             borrow(engine)?;
-            let (target, defaults) = (Target { isa: Isa::best()?, ..Target::current() }, Attributes::default());
+            let (target, defaults) = (target()?, Attributes::default());
             let descriptor = Descriptor::new(&problem()?, attributes.as_ref().unwrap_or(&defaults), target)?;
             Ok(Arc::into_raw(descriptor).cast_mut())
         })
     }
+}
+
+/// This machine, unless it is too old.
+pub fn target() -> Result<Target> {
+    Ok(Target { isa: Isa::best()?, ..Target::current() })
 }
 
 /// A tensor that must be there, with known dimensions and not sparse. [`borrow`] takes any.

@@ -15,6 +15,7 @@ pub mod convolution;
 pub mod describe;
 pub mod elementwise;
 pub mod engine;
+pub mod gemm;
 pub mod matmul;
 pub mod memory;
 pub mod memory_desc;

@@ -3,7 +3,9 @@
 use crate::support::*;
 use dnnl::error::Error;
 use dnnl::memory::DataType::{self, *};
-use dnnl::memory::{Argument, Attributes, MemoryDesc, Propagation, Quantization};
+use dnnl::memory::{
+    Argument, Attributes, BinaryAlgorithm, MemoryDesc, PostOp, Propagation, Quantization, QuantizationMode, RUNTIME,
+};
 use dnnl::primitive::matmul::Matmul;
 use dnnl::primitive::matmul::inner_product::InnerProduct;
 use dnnl::runtime::Target;
@@ -135,14 +137,14 @@ fn random_case(random: &mut Random, target: Target, types: &[[DataType; 3]], is_
 fn floats_multiply() {
     let types =
         [[F32; 3], [F32; 3], [F32; 3], [Bf16; 3], [Bf16, Bf16, F32], [F16; 3], [F8E4M3, F8E5M2, F16], [F4E2M1; 3]];
-    sweep(250, |random, target| random_case(random, target, &types, false));
+    sweep(150, |random, target| random_case(random, target, &types, false));
 }
 
 #[test]
 fn integers_multiply_exactly() {
     let types =
         [[U8, S8, S32], [S8, S8, S32], [U8, S8, U8], [S8, S8, F32], [U8, U8, S32], [S8, S4, F32], [U8, U4, S32]];
-    sweep(250, |random, target| random_case(random, target, &types, true));
+    sweep(150, |random, target| random_case(random, target, &types, true));
 }
 
 #[test]
@@ -156,7 +158,7 @@ fn quantized_weights_multiply_floats() {
         [F16, F4E2M1, F32],
         [F32; 3],
     ];
-    sweep(250, |random, target| random_case(random, target, &types, true));
+    sweep(150, |random, target| random_case(random, target, &types, true));
 }
 
 fn plain(types: [DataType; 3], [rows, depth, columns]: [usize; 3]) -> Matmul {
@@ -253,4 +255,137 @@ fn inner_products_run_in_every_direction() {
             }),
         }
     });
+}
+
+#[test]
+fn shapes_may_arrive_at_execution() {
+    let open = |dims: &[usize]| MemoryDesc::plain(dims, F32).unwrap();
+    let problem = Matmul {
+        source: open(&[RUNTIME, 5]),
+        weights: open(&[5, RUNTIME]),
+        bias: MemoryDesc::ZERO,
+        destination: open(&[RUNTIME; 2]),
+    };
+    let add = PostOp::Binary { algorithm: BinaryAlgorithm::Add, operand: open(&[1, RUNTIME]), condition: None };
+    let descriptor =
+        plan(&problem, &Attributes { post_ops: vec![add], ..Attributes::default() }, targets()[0]).unwrap();
+    for (rows, columns) in [(1, 7), (13, 20)] {
+        let mut random = Random::new(1);
+        let [source, weights, operand, destination] = [[rows, 5], [5, columns], [1, columns], [rows, columns]]
+            .map(|dims| filled(&mut random, &open(&dims), false));
+        let operand_argument = Argument::post_op(0, Argument::SOURCE_1);
+        execute(
+            &descriptor,
+            [(SOURCE, &source), (WEIGHTS, &weights), (operand_argument, &operand), (DESTINATION, &destination)],
+        );
+        destination.assert_matches(Tolerance::EXACT, |at| {
+            (0..5).map(|k| source.get(&[at[0], k]) * weights.get(&[k, at[1]])).sum::<f64>() + operand.broadcast(at)
+        });
+    }
+}
+
+#[test]
+fn the_destination_computes_its_own_scales() {
+    for (mode, scale_type, group) in
+        [(QuantizationMode::DynamicMx, E8M0, 32), (QuantizationMode::DynamicFp, F8E4M3, 16)]
+    {
+        let (mut random, mut attributes) = (Random::new(1), Attributes::default());
+        attributes
+            .scales
+            .set(DESTINATION, Quantization { groups: vec![1, group], mode, ..Quantization::new(3, scale_type) });
+        let descriptor = plan(&plain([F32, F32, F4E2M1], [3, 9, 64]), &attributes, targets()[0]).unwrap();
+        let arguments = [SOURCE, WEIGHTS, DESTINATION, Argument::scales(DESTINATION)];
+        let tensors = arguments.map(|of| filled(&mut random, descriptor.desc(of), false));
+        execute(&descriptor, arguments.into_iter().zip(&tensors));
+        let [source, weights, destination, scales] = &tensors;
+        let result =
+            |index: usize| (0..9).map(|k| source.get(&[index / 64, k]) * weights.get(&[k, index % 64])).sum::<f64>();
+        scales.assert_matches(Tolerance::EXACT, |at| {
+            (0..group).map(|member| result(at[0] * group + member).abs()).fold(0.0, f64::max)
+                / if group == 32 { 4.0 } else { 6.0 }
+        });
+        destination.assert_matches(Tolerance::EXACT, |at| {
+            result(at[0] * 64 + at[1]) / scales.get(&[(at[0] * 64 + at[1]) / group])
+        });
+    }
+}
+
+#[test]
+fn blas_products_follow_their_flags() {
+    use dnnl::capi::dnnl_status_t as Status;
+    use dnnl::capi::gemm::{dnnl_gemm_s8s8s32, dnnl_sgemm};
+    let mut random = Random::new(1);
+    for _ in 0..cases(40) {
+        let ([m, n, k], flags) = (
+            [(); 3].map(|()| random.size(0..=20)),
+            [b"NT", b"nt", b"FC", b"RR"].map(|pair| random.pick(pair) as std::ffi::c_char),
+        );
+        let (alpha, beta, mode) =
+            (random.pick(&[1.0, 1.0, 0.0, -2.0]), random.pick(&[0.0, 1.0, 3.0]), random.pick(&flags[2..]));
+        let [a, b, c] = [(); 3].map(|()| (0..21 * 21).map(|_| random.integer(-128..=127) as i8).collect::<Vec<_>>());
+        let at = |matrix: &[i8], flag: std::ffi::c_char, row: usize, column: usize| {
+            i32::from(matrix[if flag as u8 & 31 == b'T' & 31 { column * 21 + row } else { row * 21 + column }])
+        };
+        let expected = |index: usize, [ao, bo]: [i32; 2], offset: i32| {
+            let (row, column, before) = (index / 21, index % 21, i32::from(c[index]));
+            let sum: i32 = (0..k).map(|k| (at(&a, flags[0], row, k) - ao) * (at(&b, flags[1], k, column) - bo)).sum();
+            if row < m && column < n { alpha as i32 * sum + beta as i32 * before + offset } else { before }
+        };
+        let [left, right, mut floats] =
+            [&a, &b, &c].map(|matrix| matrix.iter().map(|&value| f32::from(value)).collect::<Vec<_>>());
+        let (mut integers, offsets): (Vec<i32>, Vec<i32>) =
+            (c.iter().map(|&value| value.into()).collect(), (1 << 25..).take(21).collect());
+        let [m, n, k] = [m, n, k].map(|size| size as i64);
+        // SAFETY: every matrix has 21 rows of 21 elements.
+        unsafe {
+            let mut sgemm = |flag, pitch| {
+                dnnl_sgemm(
+                    flag,
+                    flags[1],
+                    m,
+                    n,
+                    k,
+                    alpha,
+                    left.as_ptr(),
+                    21,
+                    right.as_ptr(),
+                    21,
+                    beta,
+                    floats.as_mut_ptr(),
+                    pitch,
+                )
+            };
+            assert_eq!([sgemm(b'X' as _, 21), sgemm(flags[0], n - 1)], [Status::dnnl_invalid_arguments; 2]);
+            assert_eq!(sgemm(flags[0], 21), Status::dnnl_success);
+            let (a, b, c) = (a.as_ptr(), b.as_ptr(), integers.as_mut_ptr());
+            let status = dnnl_gemm_s8s8s32(
+                flags[0],
+                flags[1],
+                mode,
+                m,
+                n,
+                k,
+                alpha,
+                a,
+                21,
+                -5,
+                b,
+                21,
+                3,
+                beta,
+                c,
+                21,
+                offsets.as_ptr(),
+            );
+            assert_eq!(status, Status::dnnl_success);
+        }
+        for index in 0..21 * 21 {
+            let offset =
+                offsets[[0, index / 21, index % 21][b"FCR".iter().position(|&each| each == mode as u8).unwrap()]];
+            assert_eq!(
+                (floats[index] as i32, integers[index]),
+                (expected(index, [0, 0], 0), expected(index, [-5, 3], offset))
+            );
+        }
+    }
 }

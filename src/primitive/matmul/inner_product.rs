@@ -1,11 +1,11 @@
 //! The inner product in each direction, as a product of tensors that are flattened to matrices.
 
-use super::job::{Job, computed, zeros};
+use super::job::{Job, constant};
 use super::{best_weights, check_types, or_plain};
 use crate::ensure;
 use crate::error::Result;
-use crate::kernel::epilogue::{Epilogue, Step};
-use crate::memory::{Argument, BinaryAlgorithm, DataType, Dims, Eltwise, EltwiseAlgorithm, MemoryDesc, Propagation};
+use crate::kernel::epilogue::Epilogue;
+use crate::memory::{Argument, BinaryAlgorithm, Dims, MemoryDesc, Propagation};
 use crate::primitive::fusion::Tensor;
 use crate::primitive::nest::Nest;
 use crate::primitive::{Kind, Plan, Planner, Problem};
@@ -170,8 +170,7 @@ impl Problem for InnerProduct {
 
 /// The sum of a matrix's rows, as its product with a row of ones.
 fn sum_rows(planner: &mut Planner, matrix: Tensor, sums: Tensor) -> Result<Box<dyn Plan>> {
-    let (mut before, one) = (Nest::new(planner), Step::Eltwise(Eltwise::new(EltwiseAlgorithm::Linear, 1.0, 1.0)));
-    let desc = MemoryDesc::plain(&[1, matrix.desc.dims()[0]], DataType::F32)?;
-    let ones = computed(planner, &mut before, desc, vec![zeros()?], &Epilogue(vec![one]))?;
+    let mut before = Nest::new(planner);
+    let ones = constant(planner, &mut before, &[1, matrix.desc.dims()[0]], 1.0)?;
     Job::new(ones.tensor, matrix, sums).plan(planner, before)
 }

@@ -5,8 +5,8 @@ use super::method::{self, Method};
 use super::packed;
 use super::shape::{COLUMNS, DEPTH, Factor, Matrix, ROWS, Shape};
 use crate::error::Result;
-use crate::kernel::epilogue::Epilogue;
-use crate::memory::{DataType, Dims, FpMath, MemoryDesc};
+use crate::kernel::epilogue::{Epilogue, Step};
+use crate::memory::{DataType, Dims, Eltwise, EltwiseAlgorithm, FpMath, MemoryDesc};
 use crate::primitive::fusion::{Fusion, Tensor};
 use crate::primitive::nest::{Indexing, Nest, View};
 use crate::primitive::{NoWork, Plan, Planner, Slot};
@@ -35,8 +35,14 @@ pub fn computed(
 }
 
 /// A tensor that reads as zero everywhere.
-pub fn zeros() -> Result<View> {
+fn zeros() -> Result<View> {
     Ok(Tensor { slot: Slot::ABSENT, desc: MemoryDesc::plain(&[1], DataType::F32)? }.into())
+}
+
+/// A tensor of `dims` that `nest` fills with `value`.
+pub fn constant(planner: &mut Planner, nest: &mut Nest, dims: &[usize], value: f32) -> Result<View> {
+    let add = Step::Eltwise(Eltwise::new(EltwiseAlgorithm::Linear, 1.0, value));
+    computed(planner, nest, MemoryDesc::plain(dims, DataType::F32)?, vec![zeros()?], &Epilogue(vec![add]))
 }
 
 /// Gives scales or zero points whole bytes, and no groups but along the axis `depth` of a tensor of `dims`.

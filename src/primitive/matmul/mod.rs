@@ -3,7 +3,9 @@
 //! A problem becomes a [`Job`] on tensors, and that a shape of strides. A cost model picks the method, which says
 //! whether blocks run on the tiled or the thin kernels.
 
+pub mod blas;
 mod blocking;
+mod dynamic_scales;
 mod execution;
 pub mod inner_product;
 mod job;
@@ -159,6 +161,12 @@ impl Problem for Matmul {
         job.fusion.combine(BinaryAlgorithm::Add, bias.slot, bias.desc)?;
         job.fusion.dropout(planner, &job.output)?;
         job.fusion.post_ops(planner, &job.output)?;
+        if let Some(shape) =
+            planner.attributes.scales(Argument::DESTINATION).filter(|shape| shape.mode != QuantizationMode::Static)
+        {
+            let after = dynamic_scales::plan(planner, shape, &mut job.output)?;
+            return Ok(Box::new(vec![job.plan(planner, before)?, Box::new(after)]));
+        }
         job.fusion.quantize(planner)?;
         job.fusion.round(planner, Argument::DESTINATION, &job.output)?;
         job.plan(planner, before)
