@@ -144,3 +144,16 @@ pub unsafe fn hinted_layout<'a>(forward: *const Descriptor, kind: Kind) -> Resul
     let forward = unsafe { hint(forward, kind) }?;
     Ok(forward.map_or(const { &MemoryDesc::ZERO }, |forward| forward.desc(Argument::DESTINATION)))
 }
+
+/// The gradient of a destination. If its layout is open it follows the hinted one, or else `outgoing`'s.
+///
+/// # Safety
+/// As for [`borrow`].
+pub unsafe fn incoming_gradient(
+    desc: *const MemoryDesc,
+    hinted: &MemoryDesc,
+    outgoing: &MemoryDesc,
+) -> Result<MemoryDesc> {
+    // SAFETY: the caller's contract.
+    crate::primitive::nest::resolved(&unsafe { tensor(desc) }?, if hinted.is_zero() { outgoing } else { hinted })
+}

@@ -5,7 +5,6 @@ use std::ffi::c_int;
 use super::*;
 use crate::error::Result;
 use crate::memory::{Attributes, Float, MemoryDesc, Propagation};
-use crate::primitive::nest::resolved;
 use crate::primitive::rearrange::{Concat, MOST_SOURCES, Shuffle, Sum};
 use crate::primitive::reorder::Reorder;
 use crate::primitive::{Descriptor, Kind};
@@ -121,8 +120,8 @@ pub unsafe extern "C" fn dnnl_shuffle_backward_primitive_desc_create(
     unsafe {
         describe(primitive_desc, engine, attr, || {
             let (axis, group_size) = (non_negative(axis, "the axis")?, non_negative(group_size, "the group size")?);
-            let input = resolved(&tensor(diff_dst_desc)?, hinted_layout(hint_fwd_pd, Kind::Shuffle)?)?;
             let output = tensor(diff_src_desc)?;
+            let input = incoming_gradient(diff_dst_desc, hinted_layout(hint_fwd_pd, Kind::Shuffle)?, &output)?;
             Ok(Shuffle { propagation: Propagation::BackwardData, axis, group_size, input, output })
         })
     }

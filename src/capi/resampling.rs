@@ -3,7 +3,6 @@
 use super::*;
 use crate::error::Result;
 use crate::memory::{Attributes, Dims, MemoryDesc, Propagation};
-use crate::primitive::nest::resolved;
 use crate::primitive::resampling::Resampling;
 use crate::primitive::{Descriptor, Kind};
 use crate::{ensure, invalid};
@@ -58,8 +57,8 @@ pub unsafe extern "C" fn dnnl_resampling_backward_primitive_desc_create(
     // SAFETY: the caller's contract.
     unsafe {
         describe(primitive_desc, engine, attr, || {
-            let input = resolved(&tensor(diff_dst_desc)?, hinted_layout(hint_fwd_pd, Kind::Resampling)?)?;
             let (interpolation, output) = (alg_kind.try_into()?, tensor(diff_src_desc)?);
+            let input = incoming_gradient(diff_dst_desc, hinted_layout(hint_fwd_pd, Kind::Resampling)?, &output)?;
             Ok(Resampling { propagation: Propagation::BackwardData, interpolation, input, output })
         })
     }

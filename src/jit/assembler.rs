@@ -53,7 +53,8 @@ pub(super) enum Raw {
 
 #[derive(Clone, Copy)]
 pub(super) enum Item {
-    Instruction(Instruction),
+    /// With the operand, if there is one, that is a whole vector of constants, and its lanes.
+    Instruction(Instruction, Option<(u8, u8)>),
     Bind(Label),
     Jump(Code, Label),
 }
@@ -81,9 +82,9 @@ pub struct Asm {
     pub(super) labels: Cell<usize>,
     pub(super) failure: Cell<Option<&'static str>>,
     pub(super) ever_used: Cell<u64>,
-    free: Cell<u64>,
+    pub(super) free: Cell<u64>,
     /// Registers taken or released by the current stream of [`Asm::interleave`].
-    touched: Cell<u64>,
+    pub(super) touched: Cell<u64>,
 }
 
 impl Asm {
@@ -169,46 +170,6 @@ impl Asm {
         (self.ever_used.replace(used) & class::VECTOR).count_ones() as usize
     }
 
-    /// Emits `stream` for each item and shuffles the instructions of as many streams together as there are registers
-    /// for, so that long chains of dependent instructions overlap. Streams must be alike, independent of each other,
-    /// and free of jumps.
-    pub fn interleave<T, R>(&self, items: impl IntoIterator<Item = T>, mut stream: impl FnMut(T) -> R) -> Vec<R> {
-        /// More streams than this cover no further latency.
-        const MOST_STREAMS: usize = 6;
-        let mut touched = self.touched.get();
-        let (mut starts, mut held, mut results) = (Vec::new(), 0, Vec::new());
-        for item in items {
-            starts.push(self.items.borrow().len());
-            let free_before = self.free.get();
-            self.touched.set(0);
-            results.push(stream(item));
-            let mine = self.touched.get();
-            touched |= mine;
-            held |= mine & self.free.get();
-            self.free.set(self.free.get() & !held);
-            // A later stream may need a register that this one did not, for a tail or a far address.
-            let fits = |class: u64| (self.free.get() & class).count_ones() > (mine & free_before & class).count_ones();
-            if starts.len() == MOST_STREAMS || ![class::VECTOR, class::SCALAR, class::MASK].into_iter().all(fits) {
-                self.merge_streams(&mut starts, std::mem::take(&mut held));
-            }
-        }
-        self.merge_streams(&mut starts, held);
-        self.touched.set(touched);
-        results
-    }
-
-    fn merge_streams(&self, starts: &mut Vec<usize>, held: u64) {
-        self.free.set(self.free.get() | held);
-        if starts.len() > 1 {
-            let mut items = self.items.borrow_mut();
-            let streams: Vec<Vec<Item>> = starts.iter().rev().map(|&start| items.split_off(start)).collect();
-            for position in 0..streams.iter().map(Vec::len).max().unwrap_or(0) {
-                items.extend(streams.iter().rev().filter_map(|stream| stream.get(position)));
-            }
-        }
-        starts.clear();
-    }
-
     /// Takes a register of `class` from the pool and returns its bit number.
     pub(super) fn take(&self, class: u64) -> u8 {
         let free = self.free.get() & class;
@@ -259,7 +220,7 @@ impl Asm {
             };
             instruction.set_op_kind(position, kind);
         }
-        self.items.borrow_mut().push(Item::Instruction(instruction));
+        self.items.borrow_mut().push(Item::Instruction(instruction, None));
     }
 
     fn set_address(&self, instruction: &mut Instruction, mut address: Address) {

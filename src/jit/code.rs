@@ -132,7 +132,7 @@ fn encode(asm: &Asm) -> std::result::Result<Vec<u8>, String> {
     };
     for item in asm.items.borrow().iter() {
         match item {
-            Item::Instruction(instruction) => append(&mut output, instruction)?,
+            Item::Instruction(instruction, _) => append(&mut output, instruction)?,
             Item::Bind(label) => output.dynamic_label(labels[label.0]),
             Item::Jump(code, label) => {
                 append(&mut output, &Instruction::with_branch(*code, 0).map_err(|error| error.to_string())?)?;

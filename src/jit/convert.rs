@@ -110,7 +110,7 @@ impl Asm {
     }
 
     /// Integers as s32, and floats as their bits.
-    fn load_codes(&self, data_type: DataType, runs: &[Run]) -> Vector<'_> {
+    pub(super) fn load_codes(&self, data_type: DataType, runs: &[Run]) -> Vector<'_> {
         let lanes = self.lanes();
         match (data_type, data_type.bits()) {
             (_, 32) => self.load_runs(runs),
@@ -131,7 +131,7 @@ impl Asm {
         }
     }
 
-    fn load_floats(&self, data_type: DataType, runs: &[Run]) -> Vector<'_> {
+    pub(super) fn load_floats(&self, data_type: DataType, runs: &[Run]) -> Vector<'_> {
         if data_type == DataType::F16 && self.isa() > Isa::Sse41 {
             return self.widen(opcode::FROM_F16, 2 * self.lanes(), runs);
         }
@@ -175,54 +175,16 @@ impl Asm {
     pub fn gather_integers(&self, data_type: DataType, lanes: &[Address]) -> Vector<'_> {
         self.load_codes(data_type, &lane_runs(data_type, lanes.iter().copied().map(Some)))
     }
-
-    /// Reads up to four adjacent elements at each of `rows`, one row a lane, and gives a vector for each column.
-    /// With `convert` the lanes are f32, and otherwise as from [`Asm::load_integers`].
-    pub fn load_transposed(
-        &self,
-        data_type: DataType,
-        rows: &[Address],
-        columns: usize,
-        convert: bool,
-    ) -> Vec<Vector<'_>> {
-        let load = if convert { Self::load_floats } else { Self::load_codes };
-        let quarters = std::array::from_fn(|first| load(self, data_type, &row_runs(data_type, rows, first, columns)));
-        self.transpose_quarters(quarters).into_iter().take(columns).collect()
-    }
-
-    /// The reverse of [`Asm::load_transposed`].
-    pub fn store_transposed<'a>(
-        &'a self,
-        data_type: DataType,
-        rows: &[Address],
-        columns: Vec<Vector<'a>>,
-        convert: bool,
-    ) {
-        let store = if convert { Vector::store_floats } else { Vector::store_codes };
-        let (count, mut columns) = (columns.len(), columns.into_iter());
-        let quarters =
-            self.transpose_quarters(std::array::from_fn(|_| columns.next().unwrap_or_else(|| self.undefined())));
-        for (first, value) in quarters.into_iter().enumerate().take(rows.len()) {
-            store(value, data_type, &row_runs(data_type, rows, first, count));
-        }
-    }
 }
 
 /// Lanes of four bits come in pairs, which name the same byte.
-fn lane_runs(data_type: DataType, lanes: impl Iterator<Item = Option<Address>>) -> Vec<Run> {
+pub(super) fn lane_runs(data_type: DataType, lanes: impl Iterator<Item = Option<Address>>) -> Vec<Run> {
     runs(data_type.size(), lanes.step_by(if data_type.bits() == 4 { 2 } else { 1 }))
-}
-
-/// Every fourth row from `first`, one to a quarter.
-fn row_runs(data_type: DataType, rows: &[Address], first: usize, columns: usize) -> Vec<Run> {
-    let bits = data_type.bits();
-    let elements = |&row: &Address| (0..4).map(move |column| (column < columns).then(|| row + column * bits / 8));
-    lane_runs(data_type, rows.iter().skip(first).step_by(4).flat_map(elements))
 }
 
 impl Vector<'_> {
     /// What [`Asm::load_codes`] gives, as f32.
-    fn decode(self, data_type: DataType) -> Self {
+    pub(super) fn decode(self, data_type: DataType) -> Self {
         match (data_type, SmallFloat::of(data_type)) {
             (_, Some(format)) => format.decode(self),
             (DataType::F32, _) => self,
@@ -264,7 +226,7 @@ impl Vector<'_> {
     }
 
     /// Stores what [`Asm::load_codes`] gives; 8-bit integers saturate.
-    fn store_codes(mut self, data_type: DataType, runs: &[Run]) {
+    pub(super) fn store_codes(mut self, data_type: DataType, runs: &[Run]) {
         let (asm, lanes) = (self.asm, self.asm.lanes());
         let signed = matches!(data_type, DataType::S8 | DataType::S16);
         match (data_type.bits(), asm.has_masks()) {
@@ -296,21 +258,23 @@ impl Vector<'_> {
         asm.store_runs(&self, runs);
     }
 
-    fn store_floats(self, data_type: DataType, runs: &[Run]) {
-        /// The largest f32 below 2^31.
-        const LARGEST_S32: f32 = 2_147_483_520.0;
+    pub(super) fn store_floats(self, data_type: DataType, runs: &[Run]) {
         /// Rounds to nearest even whatever the caller's mode.
         const NEAREST_EVEN: u8 = 0;
         let (asm, bytes) = (self.asm, 2 * self.asm.lanes());
-        let codes = match (data_type, SmallFloat::of(data_type)) {
-            (DataType::F16, _) if asm.isa() > Isa::Sse41 => {
-                self.narrow(opcode::TO_F16, bytes, Some(NEAREST_EVEN));
-                return asm.store_runs(&self, runs);
-            }
-            (DataType::Bf16, _) if asm.isa() >= Isa::Avx512Bf16 => {
-                self.narrow(opcode::TO_BF16, bytes, None);
-                return asm.store_runs(&self, runs);
-            }
+        match data_type {
+            DataType::F16 if asm.isa() > Isa::Sse41 => self.narrow(opcode::TO_F16, bytes, Some(NEAREST_EVEN)),
+            DataType::Bf16 if asm.isa() >= Isa::Avx512Bf16 => self.narrow(opcode::TO_BF16, bytes, None),
+            _ => return self.encode(data_type).store_codes(data_type, runs),
+        }
+        asm.store_runs(&self, runs);
+    }
+
+    /// From f32 to what [`Vector::store_integers`] takes.
+    pub fn encode(self, data_type: DataType) -> Self {
+        /// The largest f32 below 2^31.
+        const LARGEST_S32: f32 = 2_147_483_520.0;
+        match (data_type, SmallFloat::of(data_type)) {
             (_, Some(format)) => format.encode(self),
             (DataType::F32, _) => self,
             (DataType::Bf16, _) => {
@@ -324,8 +288,7 @@ impl Vector<'_> {
             (DataType::S16, _) => self.max(-32768.0).min(32767.0).into_integer(),
             // What is too low, or NaN, converts to `i32::MIN`, which then saturates.
             _ => self.at_most(LARGEST_S32).into_integer(),
-        };
-        codes.store_codes(data_type, runs);
+        }
     }
 
     /// Writes the first `lanes` floats as adjacent elements, rounded to nearest even; integers saturate.

@@ -42,15 +42,15 @@ impl Vector<'_> {
         rest.iter().rev().fold(self.asm.vector(leading), |sum, &coefficient| sum.mul_add(self, coefficient))
     }
 
-    /// Writes `sign * self` as `n * ln(2) + sign * r` and gives `2^(n + offset)` and `r`. The power is zero at
+    /// Writes `rate * self` as `n * ln(2) + rate * r` and gives `2^(n + offset)` and `r`. The power is zero at
     /// `2^-127` and infinite at `2^128`, and must not pass either.
-    fn split_exponent(self, sign: f32, offset: i32) -> (Self, Self) {
+    fn split_exponent(self, rate: f32, offset: i32) -> (Self, Self) {
         // A sum of this size is rounded to a whole number, whose low bits are then a biased exponent.
         let shifter = ((3 << 22) + EXPONENT_BIAS as i32 + offset) as f32;
-        let shifted = self.asm.vector(sign * LOG2_E).mul_add(&self, shifter);
+        let shifted = self.asm.vector(rate * LOG2_E).mul_add(&self, shifter);
         let exponent = &shifted - shifter;
         let parts: &[f32] = if self.asm.isa() == Isa::Sse41 { &LN_2_PARTS } else { &[LN_2] };
-        parts.iter().for_each(|part| self.subtract_product(&exponent, sign * part));
+        parts.iter().for_each(|part| self.subtract_product(&exponent, part / rate));
         (shifted << MANTISSA_BITS, self)
     }
 
@@ -103,13 +103,18 @@ impl Vector<'_> {
         self.at_least(-SATURATION).at_most(SATURATION).bounded_logistic()
     }
 
+    /// By the addition formula, from `tanh(n * ln(2) / 2) = (2^n - 1) / (2^n + 1)`. Those sums are exact, which keeps
+    /// results near 1 good enough to take the slope from.
     pub fn tanh(self) -> Self {
-        /// Past the square root of this the fit goes on as a straight line, which is then cut off at 1.
-        const END: f32 = 8.3 * 8.3;
-        const NUMERATOR: [f32; 4] = [0.999_999_8, 0.128_990_81, 0.002_922_497, 1.112_121_2e-5];
-        const DENOMINATOR: [f32; 5] = [1.0, 0.462_322_6, 0.023_698_773, 2.346_422_4e-4, 2.361_347_5e-7];
-        let square = (&self * &self).min(END);
-        (self * square.polynomial(&NUMERATOR) / square.polynomial(&DENOMINATOR)).at_least(-1.0).at_most(1.0)
+        /// From here on the result is 1.
+        const END: f32 = 10.0;
+        /// `tanh(r) / r` in `r^2`, for `|r| <= ln(2) / 4`.
+        const SERIES: [f32; 3] = [1.0, -0.333_312_4, 0.131_077];
+        let (power, rest) = self.at_least(-END).at_most(END).split_exponent(2.0, 0);
+        let small = (&rest * &rest).polynomial(&SERIES) * rest;
+        let (less, more) = (&power - 1.0, power + 1.0);
+        let numerator = small.copy().mul_add(&more, &less);
+        numerator / small.mul_add(less, more)
     }
 
     /// `log(1 + self)`, from -1/2 to 1.

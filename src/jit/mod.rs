@@ -8,11 +8,13 @@ mod assembler;
 mod code;
 mod convert;
 mod eltwise;
+mod interleave;
 mod lanes;
 mod math;
 mod opcode;
 mod scalar;
 mod transfer;
+mod transpose;
 mod vector;
 
 pub use assembler::{Address, Asm};

@@ -142,6 +142,13 @@ impl Asm {
         self.emit(opcode.code(self.isa(), self.lanes()), operands);
     }
 
+    /// As [`Asm::instruction`], where every operand is a whole vector.
+    fn lanewise(&self, opcode: Opcode, operands: &[Raw]) {
+        self.instruction(opcode, operands);
+        let is_constant = |operand: &Raw| matches!(operand, Raw::Memory(address) if address.is_constant());
+        operands.iter().position(is_constant).into_iter().for_each(|operand| self.mark_constant(operand));
+    }
+
     /// `target = left op right`, in three operands or, on SSE, in two.
     pub(super) fn operate(&self, opcode: Opcode, target: Source, left: Source, right: Source, immediate: Option<u8>) {
         let sse = self.isa() == Isa::Sse41;
@@ -156,14 +163,14 @@ impl Asm {
         }
         let left = if sse || in_memory { self.copy_into(target, left) } else { left };
         let operands = [self.raw(&target), self.raw(&left), self.raw(&right), Raw::Byte(immediate.unwrap_or(0))];
-        self.instruction(opcode, &operands[sse.into()..3 + usize::from(immediate.is_some())]);
+        self.lanewise(opcode, &operands[sse.into()..3 + usize::from(immediate.is_some())]);
     }
 
     fn copy_into(&self, target: Source, value: Source) -> Source {
         match value {
             _ if value == target => {}
             Source::Register(_) => self.instruction(opcode::COPY, &[self.raw(&target), self.raw(&value)]),
-            Source::Memory(_) => self.instruction(opcode::LOAD, &[self.raw(&target), self.raw(&value)]),
+            Source::Memory(_) => self.lanewise(opcode::LOAD, &[self.raw(&target), self.raw(&value)]),
         }
         target
     }
@@ -201,7 +208,7 @@ impl Asm {
         if self.has_masks() {
             let mask = Raw::Register(condition.mask());
             let operands = [mask, self.raw(left), self.raw(&right), Raw::Byte(immediate.unwrap_or(0))];
-            self.instruction(opcode, &operands[..3 + usize::from(immediate.is_some())]);
+            self.lanewise(opcode, &operands[..3 + usize::from(immediate.is_some())]);
         } else {
             self.operate(opcode, condition.vector(), left.source(self), right, immediate);
         }
@@ -398,7 +405,7 @@ impl<'a> Vector<'a> {
     }
 
     fn fused(&self, opcode: Opcode, left: &Vector, right: impl Operand) {
-        self.asm.instruction(opcode, &[self.asm.raw(self), self.asm.raw(left), self.asm.raw(&right)]);
+        self.asm.lanewise(opcode, &[self.asm.raw(self), self.asm.raw(left), self.asm.raw(&right)]);
     }
 
     pub fn compare(&self, comparison: Comparison, other: impl Operand) -> Condition<'a> {

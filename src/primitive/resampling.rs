@@ -33,15 +33,17 @@ pub struct Resampling {
 }
 
 impl Interpolation {
-    /// The centre of output `o` lies at `(o + 1/2) * inputs / outputs - 1/2`, or at the nearest end.
+    /// The centre of output `o` lies at `(o + 1/2) * inputs / outputs - 1/2`, or at the nearest end. Frameworks round
+    /// that to f32, so the weights do too while that keeps nine bits of them.
     fn taps(self, inputs: usize, outputs: usize) -> Taps {
         let doubled = |output: usize| (2 * output + 1) * inputs;
         let neighbours = |output| -> [Tap; 2] {
-            let place = doubled(output).saturating_sub(outputs).min(2 * outputs * (inputs - 1));
-            let (left, past) = (place / (2 * outputs), place % (2 * outputs));
-            let weight = |part: usize| (part as f64 / (2 * outputs) as f64) as f32;
+            let exact = doubled(output) as f64 / (2 * outputs) as f64;
+            let rounded = if inputs <= 1 << 14 { f64::from(exact as f32) } else { exact };
+            let place = (rounded - 0.5).clamp(0.0, (inputs - 1) as f64);
+            let (left, past) = (place as usize, place.fract());
             // Two halves keep the count even, and unlike a zero weight they leave an infinity as it is.
-            if past == 0 { [(left, 0.5); 2] } else { [(left, weight(2 * outputs - past)), (left + 1, weight(past))] }
+            if past == 0.0 { [(left, 0.5); 2] } else { [(left, (1.0 - past) as f32), (left + 1, past as f32)] }
         };
         match self {
             Self::Linear if inputs != outputs => Taps::new(inputs, (0..outputs).map(neighbours)),

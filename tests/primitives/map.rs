@@ -1,8 +1,8 @@
 //! The map generator on its own: any strides, fixed and run-time extents, many operands.
 
-use crate::support::{Random, Tensor, Tolerance, sweep};
+use crate::support::{Edge, Random, Tensor, Tolerance, sweep};
 use dnnl::kernel::epilogue::{Epilogue, Step};
-use dnnl::kernel::map::{Loop, Map};
+use dnnl::kernel::map::{Hints, Loop, Map, can_stream};
 use dnnl::memory::{BinaryAlgorithm, DataType, DataType::*, MemoryDesc};
 
 /// Axes in a random order, some with gaps.
@@ -57,5 +57,28 @@ fn any_strides_and_extents_match_scalar_code() {
         }
         tensors[0].assert_matches(Tolerance::EXACT, |at| tensors[1..].iter().map(|tensor| tensor.broadcast(at)).sum());
         tensors[0].assert_tidy();
+    });
+}
+
+/// Strides that are multiples of a page make a transposition stage its source, or lengthen its runs.
+#[test]
+fn transpositions_with_competing_lines_and_streamed_stores() {
+    sweep(120, |random, target| {
+        let dims = [random.pick(&[3, 16, 21, 70]), random.pick(&[64, 77, 130, 300])];
+        let types = random.pick(&[[F32, F32], [F32, F32], [S32, F32], [Bf16, F32], [F32, U8], [U8, U8], [F16, F16]]);
+        let mut pitch = |least: usize| least.next_multiple_of(random.pick(&[1, 64, 512, 4096]));
+        let strides = [[pitch(dims[1]), 1], [1, pitch(dims[0])], [pitch(dims[1]), 1]];
+        let strides = [strides[0], strides[1 + usize::from(random.one_in(4))]];
+        let [to, from] = [0, 1].map(|side| MemoryDesc::with_strides(&dims, types[side], Some(&strides[side])).unwrap());
+        let source = Tensor::from_fn(&from, |_| random.integer(0..=200));
+        let destination = Tensor::new(&to).copy_at(Edge::Start);
+        let loops =
+            [0, 1].map(|axis| Loop { extent: Some(dims[axis]), strides: strides.map(|all| all[axis] as isize).into() });
+        let hints = Hints { share: None, streams: can_stream(types[0], &loops) && random.one_in(2) };
+        let map = Map::with_hints(target.isa, &types, &loops, &Epilogue::default(), hints).unwrap();
+        // SAFETY: the loops follow the descriptors, and the destination starts on a page.
+        unsafe { map.run(&[destination.bytes.pointer() as usize, source.bytes.pointer() as usize], &[]) };
+        destination.assert_matches(Tolerance::EXACT, |at| source.get(at));
+        destination.assert_tidy();
     });
 }

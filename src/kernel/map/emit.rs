@@ -1,9 +1,10 @@
 //! Generates a map. The kernel's arguments point to the tensors' addresses, to the given extents and to the table.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
-use super::tile::{COLUMNS, Level, Tile, offsets};
-use super::{DESTINATION, FIRST_OPERAND, SOURCE, bytes};
+use super::tile::{Block, COLUMNS, Level, MOST_LINES, Tile, offsets};
+use super::{DESTINATION, FIRST_OPERAND, LINE_BITS, SOURCE, bytes};
 use crate::jit::{Address, Asm, Generator, Relation, Scalar, Variable, Vector, Word};
 use crate::kernel::epilogue::Epilogue;
 use crate::memory::DataType;
@@ -25,12 +26,16 @@ pub enum Stride {
     Table(usize),
 }
 
-#[derive(Hash)]
+#[derive(Clone, Hash)]
 pub struct Program {
     pub types: Vec<DataType>,
     pub loops: Vec<(Count, Vec<Stride>)>,
     pub tile: Tile,
     pub epilogue: Epilogue,
+    /// As in [`super::Share`], for every extent that is not fixed.
+    pub grain: usize,
+    pub rest: usize,
+    pub streams: bool,
 }
 
 /// A tensor's elements for one vector, as offsets from its pointer.
@@ -39,7 +44,9 @@ type Lanes = Vec<isize>;
 struct Emitter<'a> {
     asm: &'a Asm,
     program: &'a Program,
-    pointers: Vec<Variable<'a>>,
+    pointers: &'a [Variable<'a>],
+    /// Room for a staged block.
+    block: Option<Address>,
     /// Vectors that wait on the stack, converted and in order.
     staged: RefCell<Vec<(usize, Lanes, Address)>>,
     /// Whether values pass through f32, rather than staying integers or bit patterns.
@@ -52,14 +59,19 @@ type Counts = Vec<Option<usize>>;
 impl Generator for Program {
     fn emit(&self, asm: &Asm) {
         let addresses = asm.scalar(asm.argument(0));
-        let pointers = (0..self.types.len()).map(|tensor| Variable::new(asm, addresses.at(8 * tensor), 5)).collect();
+        let pointers: Vec<_> =
+            (0..self.types.len()).map(|tensor| Variable::new(asm, addresses.at(8 * tensor), 5)).collect();
         drop(addresses);
         let (to, from) = (self.types[DESTINATION], self.types[SOURCE]);
         let saturates = to.is_integer() && from.is_integer() && (to.bits() == 8 || to.bits() > from.bits().max(8));
         let converts = !self.epilogue.0.is_empty() || to != from && !saturates;
         let fixed = |(count, _): &(Count, _)| if let Count::Fixed(count) = *count { Some(count) } else { None };
-        let emitter = Emitter { asm, program: self, pointers, staged: RefCell::default(), converts };
+        let block = self.tile.block.filter(|block| block.is_staged).map(|_| asm.stack(MOST_LINES * LINE_BITS / 8));
+        let emitter = Emitter { asm, program: self, pointers: &pointers, block, staged: RefCell::default(), converts };
         emitter.nest(&self.tile.levels, &self.loops.iter().map(fixed).collect(), false);
+        if self.streams {
+            asm.fence();
+        }
     }
 }
 
@@ -108,6 +120,40 @@ impl<'a> Emitter<'a> {
 
     /// Emits `levels` around the tile. With `restore`, the pointers end where they began.
     fn nest(&self, levels: &[Level], counts: &Counts, restore: bool) {
+        match self.program.tile.block {
+            Some(block) if block.levels == levels.len() => self.block(block, levels, counts, restore),
+            _ => self.level(levels, counts, restore),
+        }
+    }
+
+    fn block(&self, block: Block, levels: &[Level], counts: &Counts, restore: bool) {
+        let (asm, tile, data_type) = (self.asm, &self.program.tile, self.program.types[SOURCE]);
+        let rows = self.offsets(SOURCE, &tile.lanes, counts);
+        let Some(buffer) = self.block else {
+            let ahead: Vec<isize> = rows.iter().map(|row| row + block.ahead).filter(|_| block.ahead != 0).collect();
+            self.with_addresses(SOURCE, &ahead, |_, lines| lines.iter().for_each(|&line| asm.prefetch(line)));
+            return self.level(levels, counts, restore);
+        };
+        let (length, width) =
+            (data_type.bytes(self.offsets(SOURCE, tile.rows.as_slice(), counts).len()), 4 * asm.lanes());
+        let (source, pitch) = (self.pointers[SOURCE].word(), LINE_BITS / 8);
+        let (from, to) = (asm.scalar(source), asm.pointer(buffer));
+        asm.repeat(rows.len(), || {
+            for (start, length) in (0..length).step_by(width).map(|start| (start, width.min(length - start))) {
+                asm.load_bytes(from.at(start), length).save(to.at(start));
+            }
+            asm.advance(&from, bytes(data_type, rows.get(1).copied().unwrap_or(0)));
+            asm.advance(&to, pitch);
+        });
+        drop((from, to));
+        let (mut program, original) = (self.program.clone(), asm.variable(source));
+        program.loops[tile.lanes[0]].1[SOURCE] = Stride::Fixed((pitch / data_type.size()) as isize);
+        asm.set(source, &asm.pointer(buffer));
+        Emitter { program: &program, staged: self.staged.clone(), ..*self }.level(levels, counts, restore);
+        asm.set(source, original);
+    }
+
+    fn level(&self, levels: &[Level], counts: &Counts, restore: bool) {
         let Some((&Level { axis, step, unit }, inner)) = levels.split_first() else { return self.tile(counts) };
         let asm = self.asm;
         let spare = 3 + inner.len().min(2);
@@ -145,10 +191,13 @@ impl<'a> Emitter<'a> {
         // Staging reads an element, which need not exist if the loop never runs.
         let whole_steps = || passes(&|| asm.consume(remaining.word(), step, || pass(step)));
         asm.when(remaining.word(), Relation::GreaterOrEqual, step, whole_steps);
-        if unit < step {
+        let Program { grain, rest, .. } = *self.program;
+        let least = if grain.is_multiple_of(step) { step } else { unit.min(grain) };
+        if unit < step && least < step {
             asm.consume(remaining.word(), unit, || pass(unit));
         }
-        for count in (0..unit.ilog2()).rev().map(|level| 1 << level) {
+        let halves = (0..unit.ilog2()).rev().map(|level| 1 << level).filter(|&count| count >= least);
+        for count in halves.chain(Some(rest % least).filter(|&count| count > 0)) {
             asm.when(remaining.word(), Relation::GreaterOrEqual, count, || {
                 pass(count);
                 asm.retreat(remaining.word(), count);
@@ -221,7 +270,17 @@ impl<'a> Emitter<'a> {
         self.with_addresses(tensor, lanes, |data_type, lanes| gather(self.asm, data_type, lanes))
     }
 
+    /// Whether these elements of the destination are one aligned vector that goes past the caches.
+    fn streams(&self, lanes: &[isize]) -> bool {
+        let width = (32 * self.asm.isa().lanes() / self.program.types[DESTINATION].bits()) as isize;
+        self.program.streams && lanes[0] % width == 0 && lanes.iter().copied().eq(lanes[0]..lanes[0] + width)
+    }
+
     fn store(&self, lanes: &Lanes, value: Vector<'a>) {
+        if self.program.types[DESTINATION].bits() == 32 && self.streams(lanes) {
+            let codes = if self.converts { value.encode(self.program.types[DESTINATION]) } else { value };
+            return self.with_addresses(DESTINATION, lanes, |_, lanes| codes.stream(lanes[0]));
+        }
         let scatter = if self.converts { Vector::scatter } else { Vector::scatter_integers };
         self.with_addresses(DESTINATION, lanes, |data_type, lanes| scatter(value, data_type, lanes));
     }
@@ -238,36 +297,46 @@ impl<'a> Emitter<'a> {
             let load = |tensor: usize| self.load(tensor, &tensors[tensor][vector][row]);
             program.epilogue.apply(source.unwrap_or_else(|| load(SOURCE)), &|operand| load(FIRST_OPERAND + operand))
         };
+        let store = |vector: usize, row: usize, source| {
+            let lanes = &places[vector][row];
+            asm.narrowed(lanes.len(), || self.store(lanes, result(vector, row, source)));
+        };
+        // Row by row, since stores to one cache line are cheapest one after another.
+        let in_order = |vectors: Range<usize>| {
+            (0..rows * vectors.len()).map(move |index| (vectors.start + index % vectors.len(), index / vectors.len()))
+        };
         if !program.tile.transposes() || rows == 1 {
-            asm.interleave((0..rows).flat_map(|row| (0..vectors).map(move |vector| (vector, row))), |(vector, row)| {
-                let lanes = &places[vector][row];
-                asm.narrowed(lanes.len(), || self.store(lanes, result(vector, row, None)));
-            });
+            asm.interleave(in_order(0..vectors), |(vector, row)| store(vector, row, None));
             return;
         }
-        let transposed = &program.tile.transposed;
-        let invariants = self.staged.borrow().len();
-        for (vector, places) in places.iter().enumerate() {
-            let columns = |tensor: usize| {
-                self.with_addresses(tensor, &tensors[tensor][vector][0], |data_type, lanes| {
-                    asm.load_transposed(data_type, lanes, rows.min(COLUMNS), self.converts)
-                })
-            };
-            asm.narrowed(places[0].len(), || {
+        let (transposed, invariants) = (&program.tile.transposed, self.staged.borrow().len());
+        let columns = |tensor: usize, vector: usize| {
+            self.with_addresses(tensor, &tensors[tensor][vector][0], |data_type, lanes| {
+                asm.load_transposed(data_type, lanes, rows.min(COLUMNS), self.converts)
+            })
+        };
+        let sources = |vector: usize| {
+            asm.narrowed(places[vector][0].len(), || {
                 for tensor in (FIRST_OPERAND..tensors.len()).filter(|&tensor| transposed[tensor]) {
-                    let values = tensors[tensor][vector].iter().zip(columns(tensor));
+                    let values = tensors[tensor][vector].iter().zip(columns(tensor, vector));
                     values.for_each(|(lanes, value)| self.stage(tensor, lanes, value));
                 }
-                let mut sources = if transposed[SOURCE] { columns(SOURCE) } else { Vec::new() }.into_iter();
-                if transposed[DESTINATION] {
-                    let results = asm.interleave(0..rows, |row| result(vector, row, sources.next()));
-                    self.with_addresses(DESTINATION, &places[0], |data_type, lanes| {
+                if transposed[SOURCE] { columns(SOURCE, vector) } else { Vec::new() }.into_iter()
+            })
+        };
+        let together = if transposed[DESTINATION] { 1 } else { 2 };
+        for group in (0..vectors).step_by(together).map(|first| first..vectors.min(first + together)) {
+            let (first, mut sources) = (group.start, group.clone().map(sources).collect::<Vec<_>>());
+            if transposed[DESTINATION] {
+                asm.narrowed(places[first][0].len(), || {
+                    let results = asm.interleave(0..rows, |row| result(first, row, sources[0].next()));
+                    self.with_addresses(DESTINATION, &places[first][0], |data_type, lanes| {
                         asm.store_transposed(data_type, lanes, results, self.converts);
                     });
-                } else {
-                    asm.interleave(0..rows, |row| self.store(&places[row], result(vector, row, sources.next())));
-                }
-            });
+                });
+            } else {
+                asm.interleave(in_order(group), |(vector, row)| store(vector, row, sources[vector - first].next()));
+            }
             self.staged.borrow_mut().truncate(invariants);
         }
     }
@@ -281,7 +350,11 @@ impl<'a> Emitter<'a> {
         asm.interleave(runs.flat_map(|run| run.chunks(32 * asm.lanes() / data_type.bits())), |run| {
             let length = data_type.bytes(run.len());
             let value = self.with_addresses(SOURCE, &[run[0].1], |_, from| asm.load_bytes(from[0], length));
-            self.with_addresses(DESTINATION, &[run[0].0], |_, to| value.store_bytes(to[0], length));
+            let streams = self.streams(&run.iter().map(|pair| pair.0).collect::<Lanes>());
+            self.with_addresses(DESTINATION, &[run[0].0], |_, to| match streams {
+                true => value.stream(to[0]),
+                false => value.store_bytes(to[0], length),
+            });
         });
     }
 }

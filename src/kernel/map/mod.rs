@@ -18,6 +18,7 @@ use tile::Tile;
 pub const DESTINATION: usize = 0;
 pub const SOURCE: usize = 1;
 pub const FIRST_OPERAND: usize = 2;
+pub const LINE_BITS: usize = 512;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Loop {
@@ -43,6 +44,30 @@ pub fn merged(loops: impl IntoIterator<Item = Loop>) -> Vec<Loop> {
     merged
 }
 
+/// What a caller may know of its calls, which makes the code shorter or faster.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hints {
+    pub share: Option<Share>,
+    /// Writes past the caches. Needs [`can_stream`], and a destination that starts on a cache line.
+    pub streams: bool,
+}
+
+/// The one extent that is given at each call is a multiple of `grain`, a power of two, or `rest` more than one.
+#[derive(Clone, Copy, Debug)]
+pub struct Share {
+    pub grain: usize,
+    pub rest: usize,
+    pub typical: usize,
+}
+
+/// Whether every run of the destination starts on a cache line if the first does, and is long.
+pub fn can_stream(destination: DataType, loops: &[Loop]) -> bool {
+    let starts_lines = |each: &Loop| (each.strides[DESTINATION].unsigned_abs() * destination.bits()) % LINE_BITS == 0;
+    let [outer @ .., inner] = loops else { return false };
+    let is_long = inner.extent.is_some_and(|extent| extent * destination.bits() >= 4 * LINE_BITS);
+    inner.strides[DESTINATION] == 1 && is_long && outer.iter().all(starts_lines)
+}
+
 /// A generated loop nest.
 #[derive(Clone)]
 pub struct Map {
@@ -57,11 +82,15 @@ impl Map {
     /// A tensor of 4-bit elements has one loop of stride 1, whose extent is even unless it is the only loop, and even
     /// strides elsewhere. Among the operands, only the destination's twin may be one.
     pub fn new(isa: Isa, types: &[DataType], loops: &[Loop], epilogue: &Epilogue) -> Result<Self> {
+        Self::with_hints(isa, types, loops, epilogue, Hints::default())
+    }
+
+    pub fn with_hints(isa: Isa, types: &[DataType], loops: &[Loop], epilogue: &Epilogue, hints: Hints) -> Result<Self> {
         let mut loops = merged(loops.iter().cloned());
         if loops.is_empty() {
             loops.push(Loop { extent: Some(1), strides: vec![1; types.len()] });
         }
-        let tile = Tile::choose(isa, types, &loops, epilogue);
+        let tile = Tile::choose(isa, types, &loops, epilogue, hints);
         let innermost = tile.levels.last().map(|level| level.axis);
         let (mut table, mut given) = (Vec::new(), 0..);
         let mut tabulate = |value: isize| {
@@ -82,7 +111,9 @@ impl Map {
             (count, strides.iter().zip(types).map(stride).collect())
         };
         let loops = loops.iter().enumerate().map(&mut describe).collect();
-        let program = Program { types: types.to_vec(), loops, tile, epilogue: epilogue.clone() };
+        let (grain, rest) = hints.share.map_or((1, 0), |share| (share.grain, share.rest));
+        let (types, epilogue, streams) = (types.to_vec(), epilogue.clone(), hints.streams);
+        let program = Program { types, loops, tile, epilogue, grain, rest, streams };
         Ok(Self { kernel: Kernel::new(isa, &program)?, table })
     }
 

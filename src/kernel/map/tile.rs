@@ -1,6 +1,6 @@
 //! Chooses the elements that a map handles in one stretch of straight code, and the loops around them.
 
-use super::{DESTINATION, Loop, SOURCE};
+use super::{DESTINATION, Hints, LINE_BITS, Loop, SOURCE};
 use crate::kernel::epilogue::Epilogue;
 use crate::memory::DataType;
 use crate::runtime::Isa;
@@ -9,7 +9,11 @@ use crate::runtime::Isa;
 pub const COLUMNS: usize = 4;
 /// Vectors in a tile that are enough to hide the loop and the latency of an epilogue.
 const UNROLL: usize = 4;
-const LINE_BITS: usize = 512;
+/// Addresses this far apart compete for one set of the first-level cache.
+const CACHE_WAY_BITS: usize = 8 * 4096;
+const FEW_SETS: usize = 8;
+/// In a block that may be staged.
+pub const MOST_LINES: usize = 64;
 /// Stands for an extent that is given at run time.
 const LONG: usize = 1 << 20;
 
@@ -34,6 +38,17 @@ pub struct Tile {
     pub verbatim: bool,
     /// Outermost first. An axis without one is in the tile whole.
     pub levels: Vec<Level>,
+    pub block: Option<Block>,
+}
+
+/// The last levels of a transposition, which use up a cache line of the source for each of the lanes that they cover.
+#[derive(Clone, Copy, Debug, Hash)]
+pub struct Block {
+    pub levels: usize,
+    /// Whether those lines would evict each other, and so are copied to the stack first.
+    pub is_staged: bool,
+    /// Elements from this block's lines to the next one's, or zero if they are not worth fetching.
+    pub ahead: isize,
 }
 
 /// The offsets of the elements of nested axes, given as (count, stride) from the innermost.
@@ -48,11 +63,12 @@ struct Nest<'a> {
     types: &'a [DataType],
     loops: &'a [Loop],
     epilogue: &'a Epilogue,
+    hints: Hints,
 }
 
 impl Tile {
-    pub fn choose(isa: Isa, types: &[DataType], loops: &[Loop], epilogue: &Epilogue) -> Self {
-        let nest = Nest { isa, types, loops, epilogue };
+    pub fn choose(isa: Isa, types: &[DataType], loops: &[Loop], epilogue: &Epilogue, hints: Hints) -> Self {
+        let nest = Nest { isa, types, loops, epilogue, hints };
         let written = nest.finest(DESTINATION, &[]).unwrap_or(loops.len() - 1);
         let crossing = (SOURCE..types.len()).find_map(|tensor| {
             let axis = nest.finest(tensor, &[])?;
@@ -108,7 +124,8 @@ impl Nest<'_> {
         let is_copy = self.epilogue.0.is_empty() && self.types[DESTINATION] == self.types[SOURCE];
         let adjacent = self.loops[first].strides == [1, 1] || self.types[DESTINATION].bits() > 32;
         let verbatim = is_copy && adjacent && columns.is_none();
-        let mut tiles = vec![Tile { lanes: vec![first], rows: columns, transposed, verbatim, levels: Vec::new() }];
+        let mut tiles =
+            vec![Tile { lanes: vec![first], rows: columns, transposed, verbatim, levels: Vec::new(), block: None }];
         let (width, mut length) = (self.isa.lanes(), self.extent(first));
         while !verbatim && length < 2 * width && !length.is_multiple_of(width) {
             let mut tile = tiles[tiles.len() - 1].clone();
@@ -158,32 +175,82 @@ impl Nest<'_> {
     fn add_levels(&self, tile: &mut Tile) {
         let bits = |tensor: usize| self.types[tensor].bits();
         let width = self.isa.lanes() * if tile.verbatim { 32 } else { bits(DESTINATION) } / bits(DESTINATION);
-        let (&along, whole) = tile.lanes.split_last().expect("a tile has lanes");
+        let lanes = tile.lanes.clone();
+        let (&along, whole) = lanes.split_last().expect("a tile has lanes");
         let inner: usize = whole.iter().map(|&axis| self.extent(axis)).product();
         let unit = width >> inner.trailing_zeros().min(width.ilog2());
         let vectors = |count: usize| (inner * count).div_ceil(width);
-        let wanted = if tile.transposes() { (16 / width).min(2) } else { UNROLL };
-        let mut step = unit * (wanted / vectors(unit)).max(1).next_power_of_two();
-        if vectors(self.extent(along)) < 2 * wanted {
-            step = self.extent(along);
-        }
+        let wanted = match () {
+            _ if tile.transposes() => (16 / width).min(2),
+            _ if self.epilogue.is_light() => UNROLL,
+            _ => UNROLL + 2,
+        };
+        let step = match vectors(self.extent(along)) < 2 * wanted {
+            true => self.extent(along),
+            false => unit * (wanted / vectors(unit)).max(1),
+        };
         let mut steps = vec![Level { axis: along, step, unit }];
-        let mut strip = None;
         if let Some(axis) = tile.rows {
-            // Use up each cache line that a transposition touches before going on.
-            let narrowest = (0..self.types.len()).filter(|&tensor| tile.transposed[tensor]).map(bits).min();
-            let line = narrowest.map_or(COLUMNS, |bits| LINE_BITS / bits).min(32);
-            let outside = axis < along && step < self.extent(along) && self.extent(axis) > COLUMNS;
-            strip = outside.then_some(Level { axis, step: COLUMNS, unit: COLUMNS });
-            steps.push(Level { axis, step: if outside { line } else { COLUMNS }, unit: COLUMNS });
+            steps.push(Level { axis, step: COLUMNS, unit: COLUMNS });
         } else if step == self.extent(along) && vectors(step) < UNROLL {
             tile.rows = (0..self.loops.len()).rfind(|axis| !tile.lanes.contains(axis));
             steps.extend(tile.rows.map(|axis| Level { axis, step: UNROLL / vectors(step).max(1), unit: 1 }));
         }
         let level = |axis| steps.iter().find(|level| level.axis == axis).copied();
         let levels = (0..self.loops.len()).filter(|axis| !whole.contains(axis));
-        let levels = levels.map(|axis| level(axis).unwrap_or(Level { axis, step: 1, unit: 1 }));
-        let repeats = |level: &Level| level.step < self.extent(level.axis);
-        tile.levels = levels.filter(repeats).chain(strip).collect();
+        tile.levels = levels.map(|axis| level(axis).unwrap_or(Level { axis, step: 1, unit: 1 })).collect();
+        if tile.transposes() && steps[1].step < self.extent(steps[1].axis) {
+            self.add_block(tile, steps[0], steps[1]);
+        }
+        tile.levels.retain(|level| level.step < self.extent(level.axis));
+    }
+
+    /// Among how many sets of the first-level cache a tensor's steps along an axis fall.
+    fn sets(&self, tensor: usize, axis: usize) -> usize {
+        let stride = self.stride(axis, tensor).unsigned_abs() * self.types[tensor].bits();
+        CACHE_WAY_BITS >> (stride | CACHE_WAY_BITS).trailing_zeros().max(LINE_BITS.ilog2())
+    }
+
+    /// Makes the levels of a transposition step by cache lines, and finish those before they go on.
+    fn add_block(&self, tile: &mut Tile, lanes: Level, rows: Level) {
+        let line = |transposed: bool, axis: usize| {
+            let adjacent = |&tensor: &usize| tile.transposed[tensor] == transposed && self.stride(axis, tensor) == 1;
+            (0..self.types.len()).filter(adjacent).map(|tensor| (LINE_BITS / self.types[tensor].bits()).min(64)).max()
+        };
+        let (source_sets, destination_sets) = (self.sets(SOURCE, lanes.axis), self.sets(DESTINATION, rows.axis));
+        let run = match line(false, lanes.axis).unwrap_or(0) {
+            // Memory takes streamed lines best in runs, and so does a cache in which the rows compete.
+            line if self.hints.streams => (4 * line).min(MOST_LINES),
+            line if destination_sets < FEW_SETS => line.max(4 * source_sets),
+            line => line.max((4 * source_sets).min(32)),
+        };
+        let outer = [
+            Level { step: lanes.step * (run / lanes.step).max(1), ..lanes },
+            Level { step: line(true, rows.axis).unwrap_or(COLUMNS), ..rows },
+        ];
+        let places = outer.map(|level| tile.levels.iter().position(|other| other.axis == level.axis).unwrap_or(0));
+        (tile.levels[places[0]], tile.levels[places[1]]) = (outer[0], outer[1]);
+        let is_plain = tile.transposed[SOURCE] && tile.lanes.len() == 1 && self.types[SOURCE].bits() >= 8;
+        let is_staged = is_plain && outer[0].step.min(self.extent(lanes.axis)) > 6 * source_sets;
+        // Where a tensor's lines compete, it is followed along them. Otherwise the shorter axis goes inside, which
+        // leaves the prefetchers the fewest streams to follow.
+        let length = |axis: usize| self.loops[axis].extent.or(self.hints.share.map(|share| share.typical));
+        if let (Some(across), Some(down)) = (length(lanes.axis), length(rows.axis)) {
+            let competes = source_sets < FEW_SETS && across > 8 * source_sets;
+            let is_shorter = down < across && destination_sets >= FEW_SETS && places[0].abs_diff(places[1]) == 1;
+            if is_staged || competes || is_shorter || self.hints.streams {
+                tile.levels[places[1].min(places[0])..=places[0]].rotate_right(1);
+            } else if places[0] + 1 == places[1] {
+                tile.levels.swap(places[0], places[1]);
+            }
+        }
+        let next = tile.levels.iter().rfind(|level| level.step < self.extent(level.axis));
+        let ahead = next
+            .filter(|_| self.hints.streams)
+            .map_or(0, |level| self.stride(level.axis, SOURCE) * level.step as isize);
+        let inner = [(rows, outer[1]), (lanes, outer[0])].into_iter();
+        let inner = inner.filter(|(inner, outer)| inner.step < outer.step.min(self.extent(inner.axis)));
+        let levels = inner.map(|pair| tile.levels.push(pair.0)).count();
+        tile.block = is_plain.then_some(Block { levels, is_staged, ahead });
     }
 }

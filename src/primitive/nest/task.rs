@@ -5,7 +5,7 @@ use arrayvec::ArrayVec;
 use super::view::Piece;
 use crate::error::Result;
 use crate::kernel::epilogue::Epilogue;
-use crate::kernel::map::{DESTINATION, Loop, Map, SOURCE, bytes};
+use crate::kernel::map::{DESTINATION, Hints, LINE_BITS, Loop, Map, SOURCE, Share, bytes, can_stream};
 use crate::memory::{DataType, MAX_POST_OPS};
 use crate::primitive::fusion::Tensor;
 use crate::primitive::{Execution, Operation, Slot};
@@ -15,6 +15,9 @@ use crate::runtime::{Isa, Target, parallel, share};
 pub const MOST_TENSORS: usize = 2 * MAX_POST_OPS + 16;
 /// Adjacent elements that stay with one thread, so that threads share few cache lines and no byte.
 const GRAIN: usize = 32;
+/// A destination past both of these would not stay in the last-level cache.
+const STREAMING_BYTES: usize = 24 << 20;
+const STREAMING_BYTES_PER_THREAD: usize = 4 << 20;
 /// What an absent tensor reads as.
 static ZERO: u64 = 0;
 
@@ -49,7 +52,8 @@ impl Task {
     fn split(&self, parts: usize) -> Option<(usize, usize)> {
         let (mut outer, mut best) = (1, None);
         for (depth, each) in self.piece.loops.iter().enumerate() {
-            let grain = if each.strides[..=SOURCE].contains(&1) { GRAIN } else { 1 };
+            let line = GRAIN.max(LINE_BITS / self.types[DESTINATION].bits());
+            let grain = if each.strides[..=SOURCE].contains(&1) { line } else { 1 };
             let (items, total) = (outer * extent(each).div_ceil(grain), outer * extent(each));
             let longest = (items.div_ceil(parts) * grain.min(extent(each))) as f64 / total as f64;
             if best.is_none_or(|(_, _, least)| longest < 0.95 * least) {
@@ -69,16 +73,29 @@ impl Task {
             offsets.iter().zip(&self.types).map(|(&offset, &each)| bytes(each, offset * times as isize)).collect()
         };
         let starts = self.slots.iter().copied().zip(in_bytes(&self.piece.offsets, 1)).collect();
-        let Some((depth, grain)) = (parts > 1).then(|| self.split(parts)).flatten() else {
-            let map = Map::new(isa, &self.types, &self.piece.loops, &self.epilogue)?;
-            return Ok(Job { map, starts, shared: Vec::new(), items: 1, grain: 1, length: 0 });
-        };
-        let mut loops = self.piece.loops[depth..].to_vec();
-        let length = loops[0].extent.take().unwrap_or(0);
-        let mut shared = vec![(length.div_ceil(grain), in_bytes(&loops[0].strides, grain))];
-        shared.extend(self.piece.loops[..depth].iter().rev().map(|each| (extent(each), in_bytes(&each.strides, 1))));
-        let items = shared.iter().map(|each| each.0).product();
-        Ok(Job { map: Map::new(isa, &self.types, &loops, &self.epilogue)?, starts, shared, items, grain, length })
+        let (mut loops, mut shared, mut share, mut length) = (self.piece.loops.clone(), Vec::new(), None, 0);
+        if let Some((depth, grain)) = (parts > 1).then(|| self.split(parts)).flatten() {
+            let outer: Vec<Loop> = loops.drain(..depth).collect();
+            length = loops[0].extent.take().unwrap_or(0);
+            shared.push((length.div_ceil(grain), in_bytes(&loops[0].strides, grain)));
+            shared.extend(outer.iter().rev().map(|each| (extent(each), in_bytes(&each.strides, 1))));
+            let typical = length.min(length * outer.iter().map(extent).product::<usize>() / parts);
+            share = Some(Share { grain, rest: length % grain, typical });
+        }
+        let map = |streams| Map::with_hints(isa, &self.types, &loops, &self.epilogue, Hints { share, streams });
+        let written = self.types[DESTINATION].bytes(self.piece.loops.iter().map(extent).product());
+        let streams = written >= STREAMING_BYTES.max(parts * STREAMING_BYTES_PER_THREAD)
+            && can_stream(self.types[DESTINATION], &self.piece.loops);
+        let (items, grain) = (shared.iter().map(|each| each.0).product(), share.map_or(1, |share| share.grain));
+        Ok(Job {
+            map: map(false)?,
+            streaming: streams.then(|| map(true)).transpose()?,
+            starts,
+            shared,
+            items,
+            grain,
+            length,
+        })
     }
 }
 
@@ -89,6 +106,8 @@ fn extent(each: &Loop) -> usize {
 
 struct Job {
     map: Map,
+    /// For a destination that is aligned and not read as well.
+    streaming: Option<Map>,
     /// Each tensor, and the bytes to the piece.
     starts: Vec<(Slot, isize)>,
     /// The (extent, byte strides) of the loops that threads share, innermost first. That one counts grains, and the
@@ -110,13 +129,23 @@ impl Job {
         }
     }
 
+    /// # Safety
+    /// As [`Map::run`].
+    #[inline]
+    unsafe fn call(&self, addresses: &[usize], extents: &[usize]) {
+        let (to, others) = (addresses[DESTINATION], &addresses[SOURCE..]);
+        let streaming = self.streaming.as_ref().filter(|_| to % (LINE_BITS / 8) == 0 && !others.contains(&to));
+        // SAFETY: the caller's contract.
+        unsafe { streaming.unwrap_or(&self.map).run(addresses, extents) }
+    }
+
     fn run(&self, run: &Execution, parts: usize, part: usize) {
         let mut addresses = ArrayVec::new();
         let Some(&(grains, _)) = self.shared.first() else {
             if part == 0 {
                 self.addresses(run, &mut addresses);
                 // SAFETY: the piece was cut from the descriptors that the tensors were checked against.
-                unsafe { self.map.run(&addresses, &[]) };
+                unsafe { self.call(&addresses, &[]) };
             }
             return;
         };
@@ -134,7 +163,7 @@ impl Job {
             let first = items.start % grains;
             let count = items.len().min(grains - first);
             // SAFETY: as above, and no other part has these items.
-            unsafe { self.map.run(&addresses, &[(count * self.grain).min(self.length - first * self.grain)]) };
+            unsafe { self.call(&addresses, &[(count * self.grain).min(self.length - first * self.grain)]) };
             items.start += count;
         }
     }
