@@ -31,6 +31,7 @@ pub mod reduction;
 pub mod resampling;
 pub mod settings;
 pub mod types;
+pub mod ukernel;
 mod unserved;
 pub mod version;
 

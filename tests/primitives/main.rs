@@ -9,6 +9,7 @@ mod framework;
 mod map;
 mod math;
 mod matmul;
+mod matmul_apis;
 mod normalization;
 mod random;
 mod rearrange;

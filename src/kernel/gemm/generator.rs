@@ -5,8 +5,8 @@ use std::mem::offset_of;
 use super::tiles::record;
 use super::{Call, Gemm, Stream, Tap};
 use crate::jit::{Address, Asm, Generator, Relation, Scalar, Vector};
-use crate::kernel::epilogue::Epilogue;
-use crate::memory::DataType;
+use crate::kernel::epilogue::{Epilogue, Step};
+use crate::memory::{BinaryAlgorithm, DataType};
 
 const WORD: usize = size_of::<usize>();
 const LINE: usize = 64;
@@ -263,16 +263,26 @@ impl<'a> Emitter<'a> {
         let set_aside = |(index, sum): (usize, Vector<'a>)| if index < kept { Ok(sum) } else { Err(sum.set_aside()) };
         let sums: Vec<Result<Vector, Address>> = sums.into_iter().enumerate().map(set_aside).collect();
         let output_type = gemm.streams[0].data_type;
+        let exact = gemm.epilogue.0.iter().map_while(|step| match *step {
+            Step::Binary(BinaryAlgorithm::Add, operand) if gemm.product.is_integer() => Some(operand),
+            _ => None,
+        });
+        let exact: Vec<usize> =
+            exact.take_while(|operand| gemm.streams[1 + operand].data_type == DataType::S32).collect();
+        let epilogue = Epilogue(gemm.epilogue.0[exact.len()..].to_vec());
         asm.interleave(sums.into_iter().enumerate(), |(index, sum)| {
             let mut value = sum.unwrap_or_else(|slot| asm.vector(slot));
             if gemm.product.is_integer() {
-                if gemm.epilogue.0.is_empty() && output_type == DataType::S32 {
+                for &operand in &exact {
+                    value = value.integer_add(asm.gather_integers(DataType::S32, &lanes(1 + operand, index).0));
+                }
+                if epilogue.0.is_empty() && output_type == DataType::S32 {
                     return value.scatter_integers(output_type, &lanes(0, index).0);
                 }
                 value = value.into_float();
             }
             let load = |operand: usize| asm.gather(gemm.streams[1 + operand].data_type, &lanes(1 + operand, index).0);
-            gemm.epilogue.apply(value, &load).scatter(output_type, &lanes(0, index).0);
+            epilogue.apply(value, &load).scatter(output_type, &lanes(0, index).0);
         });
     }
 }

@@ -129,7 +129,7 @@ pub struct Gemm {
     pub lines_ahead: usize,
     /// Fetch a tile's output while its sums are computed.
     pub fetches_output: bool,
-    /// Sums are converted to f32 for it, unless it is empty and the output is s32.
+    /// Integer sums stay so while it adds s32 operands, and to the end if the output is s32 too.
     pub epilogue: Epilogue,
     /// The output, whose row map is 1, and then the epilogue's operands.
     pub streams: Vec<Stream>,
@@ -183,14 +183,17 @@ impl Call {
     }
 
     /// Computes `count` tiles, at least one, of a table from [`Tiles::line`], however many that was made for.
+    /// All have the same `taps`, if the kernel takes any.
     ///
     /// # Safety
     /// As for [`Self::run`].
     #[inline]
-    pub unsafe fn run_line(&mut self, kernel: &Kernel, tiles: &Tiles, count: usize) {
+    pub unsafe fn run_line(&mut self, kernel: &Kernel, tiles: &Tiles, count: usize, taps: &[Tap]) {
         let mut record = arrayvec::ArrayVec::<isize, { tiles::record::step(MAX_ROWS, 1 + MAX_STREAMS) }>::new();
         record.try_extend_from_slice(&tiles.records).expect("a line is one record");
-        record[tiles::record::REPEATS] = count as isize;
+        (record[tiles::record::REPEATS], record[tiles::record::TAPS_END]) =
+            (count as isize, size_of_val(taps) as isize);
+        self.taps = taps.as_ptr();
         // SAFETY: the caller's contract.
         unsafe { self.run_records(kernel, &record) }
     }

@@ -148,6 +148,10 @@ impl Description {
         }
     }
 
+    pub fn is_array(&self, argument: Argument) -> bool {
+        self.parameters.iter().any(|parameter| parameter.argument == argument && parameter.is_array)
+    }
+
     pub fn inputs(&self) -> impl Iterator<Item = Argument> {
         self.parameters.iter().filter(|parameter| !parameter.is_output).map(|parameter| parameter.argument)
     }

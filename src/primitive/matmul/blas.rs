@@ -13,8 +13,17 @@ pub struct Operand {
     pub pointer: *mut u8,
 }
 
+/// `pitch` counts elements between rows or, if the matrix is stored transposed, between columns.
+pub fn matrix(data_type: DataType, dims: [usize; 2], pitch: usize, is_transposed: bool) -> Result<MemoryDesc> {
+    let (length, strides) = if is_transposed { (dims[0], [1, pitch]) } else { (dims[1], [pitch, 1]) };
+    ensure!(pitch >= length.max(1), "a leading dimension of {pitch} is less than a line of {length}");
+    let desc = MemoryDesc::with_strides(&dims, data_type, Some(&strides))?;
+    ensure!(!desc.has_runtime_values(), "a dimension is negative");
+    Ok(desc)
+}
+
 impl Operand {
-    /// `pitch` counts elements between rows or, if the matrix is stored transposed, between columns.
+    /// See [`matrix`].
     pub fn new<T>(
         pointer: *const T,
         data_type: DataType,
@@ -22,11 +31,7 @@ impl Operand {
         pitch: usize,
         is_transposed: bool,
     ) -> Result<Self> {
-        let (length, strides) = if is_transposed { (dims[0], [1, pitch]) } else { (dims[1], [pitch, 1]) };
-        ensure!(pitch >= length.max(1), "a leading dimension of {pitch} is less than a line of {length}");
-        let desc = MemoryDesc::with_strides(&dims, data_type, Some(&strides))?;
-        ensure!(!desc.has_runtime_values(), "a dimension is negative");
-        Ok(Self { desc, pointer: pointer.cast_mut().cast() })
+        Ok(Self { desc: matrix(data_type, dims, pitch, is_transposed)?, pointer: pointer.cast_mut().cast() })
     }
 
     fn scalar<T>(value: &T, data_type: DataType) -> Result<Self> {

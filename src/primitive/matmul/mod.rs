@@ -10,7 +10,9 @@ mod execution;
 pub mod inner_product;
 mod job;
 mod method;
+pub mod micro_kernel;
 mod shape;
+mod sparse;
 mod staging;
 mod thin;
 mod tiled;
@@ -20,7 +22,9 @@ use super::nest::{Indexing, Nest, View};
 use super::{Feature, Kind, Plan, Planner, Problem};
 use crate::error::Result;
 use crate::kernel::gemm::Product;
-use crate::memory::{Argument, Attributes, BinaryAlgorithm, DataType, MemoryDesc, Propagation, QuantizationMode};
+use crate::memory::{
+    Argument, Attributes, BinaryAlgorithm, DataType, Encoding, Format, MemoryDesc, Propagation, QuantizationMode,
+};
 use crate::runtime::Isa;
 use crate::{ensure, ensure_served};
 use job::Job;
@@ -144,7 +148,14 @@ impl Problem for Matmul {
     fn plan(&self, planner: &mut Planner) -> Result<Box<dyn Plan>> {
         self.check()?;
         planner.kind(Kind::Matmul, Propagation::Undefined);
-        let weights = match self.weights.is_any() {
+        // The encoding of packed sparse weights is the primitive's to choose, and it chooses a dense one.
+        let is_packed = matches!(self.weights.format(), Format::Sparse(sparse) if sparse.encoding == Encoding::Packed);
+        let is_sparse = |desc: &MemoryDesc| matches!(desc.format(), Format::Sparse(_));
+        if is_sparse(&self.source) || is_sparse(&self.weights) && !is_packed {
+            return sparse::plan(self, planner);
+        }
+        ensure_served!(!is_sparse(&self.bias) && !is_sparse(&self.destination), "only a factor can be sparse");
+        let weights = match self.weights.is_any() || is_packed {
             true => best_weights(planner.target.isa, planner.attributes, self.source.data_type(), &self.weights)?,
             false => self.weights.clone(),
         };

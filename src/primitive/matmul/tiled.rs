@@ -179,7 +179,7 @@ impl TiledKernels {
                 *pointer = stream.address(block.run, block.batch, [row, panel * width, 0]);
             }
             // SAFETY: the tiles lie within the tensors, which were checked against the plan.
-            unsafe { call.run_line(&kernels[kind], table, tiles.len()) };
+            unsafe { call.run_line(&kernels[kind], table, tiles.len(), &[]) };
         }
     }
 
