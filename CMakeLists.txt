@@ -1,8 +1,9 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.21)
 project(oxidnn LANGUAGES C)
 
 set(OXIDNN_PROFILE release CACHE STRING "The cargo profile to build: release or quick")
 set(OXIDNN_AGAINST "" CACHE PATH "A oneDNN installation to link the programs against, in place of this library")
+set(OXIDNN_CXX_HEADERS "" CACHE PATH "The folder of your own dnnl.hpp, which is then installed with the C headers")
 
 add_library(dnnl INTERFACE)
 add_library(DNNL::dnnl ALIAS dnnl)
@@ -23,13 +24,18 @@ else()
     add_dependencies(dnnl cargo_build)
     target_include_directories(dnnl INTERFACE "${PROJECT_SOURCE_DIR}/include")
     target_link_libraries(dnnl INTERFACE "${library}")
+    include(cmake/install.cmake)
+endif()
+
+if(NOT PROJECT_IS_TOP_LEVEL)
+    return()
 endif()
 
 function(add_client name)
     add_executable(${name} ${ARGN})
     target_compile_features(${name} PRIVATE c_std_11)
     target_compile_options(${name} PRIVATE -O2 -Wall -Wextra -Werror)
-    target_link_libraries(${name} PRIVATE dnnl m)
+    target_link_libraries(${name} PRIVATE dnnl m pthread dl)
 endfunction()
 
 add_client(classify examples/classify/main.c examples/classify/graph.c examples/classify/networks.c)

@@ -13,12 +13,14 @@ def stock_prefix():
 
 
 @pytest.fixture(scope="session")
-def our_prefix(tmp_path_factory):
-    """This library, freshly built and laid out like an installation of oneDNN."""
-    subprocess.run(["cargo", "build", "--lib", "--profile", "quick", "--target-dir", "target"], cwd=ROOT, check=True)
-    prefix = tmp_path_factory.mktemp("oxidnn")
-    (prefix / "include").symlink_to(ROOT / "include")
-    (prefix / "lib").mkdir()
-    for name in ("libdnnl.so", "libdnnl.so.3"):
-        (prefix / "lib" / name).symlink_to(ROOT / "target/quick/libdnnl.so")
+def our_prefix(stock_prefix, tmp_path_factory):
+    """This library, freshly built and installed with stock oneDNN's C++ headers."""
+    build, prefix = ROOT / "build/quick", tmp_path_factory.mktemp("oxidnn")
+    options = ["-DOXIDNN_PROFILE=quick", "-DCMAKE_INSTALL_LIBDIR=lib", f"-DOXIDNN_CXX_HEADERS={stock_prefix}/include"]
+    for arguments in (
+        ["-S", ROOT, "-B", build, *options],
+        ["--build", build],
+        ["--install", build, "--prefix", prefix],
+    ):
+        subprocess.run(["cmake", *arguments], check=True)
     return prefix

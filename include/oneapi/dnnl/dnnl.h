@@ -261,6 +261,101 @@ dnnl_status_t dnnl_stream_wait(dnnl_stream_t stream);
 /// Releases a stream.
 dnnl_status_t dnnl_stream_destroy(dnnl_stream_t _stream);
 
+/// Computes `c = alpha * a * b + beta * c` on row-major matrices: `a` is `m` by `k` and `b` is `k` by `n`.
+/// A flag of 'T' instead of 'N' says that its matrix is stored transposed.
+dnnl_status_t dnnl_sgemm(char transa,
+                         char transb,
+                         dnnl_dim_t m,
+                         dnnl_dim_t n,
+                         dnnl_dim_t k,
+                         float alpha,
+                         const float *a,
+                         dnnl_dim_t lda,
+                         const float *b,
+                         dnnl_dim_t ldb,
+                         float beta,
+                         float *c,
+                         dnnl_dim_t ldc);
+
+/// Computes `c = alpha * (a - ao) * (b - bo) + beta * c + co` with exact sums, on matrices as for `dnnl_sgemm`.
+/// `co` holds one value if `offsetc` is 'F', `m` of them if it is 'C' and `n` if it is 'R'.
+dnnl_status_t dnnl_gemm_u8s8s32(char transa,
+                                char transb,
+                                char offsetc,
+                                dnnl_dim_t m,
+                                dnnl_dim_t n,
+                                dnnl_dim_t k,
+                                float alpha,
+                                const uint8_t *a,
+                                dnnl_dim_t lda,
+                                uint8_t ao,
+                                const int8_t *b,
+                                dnnl_dim_t ldb,
+                                int8_t bo,
+                                float beta,
+                                int32_t *c,
+                                dnnl_dim_t ldc,
+                                const int32_t *co);
+
+/// As `dnnl_gemm_u8s8s32`, with a signed `a`.
+dnnl_status_t dnnl_gemm_s8s8s32(char transa,
+                                char transb,
+                                char offsetc,
+                                dnnl_dim_t m,
+                                dnnl_dim_t n,
+                                dnnl_dim_t k,
+                                float alpha,
+                                const int8_t *a,
+                                dnnl_dim_t lda,
+                                int8_t ao,
+                                const int8_t *b,
+                                dnnl_dim_t ldb,
+                                int8_t bo,
+                                float beta,
+                                int32_t *c,
+                                dnnl_dim_t ldc,
+                                const int32_t *co);
+
+/// Describes `dst = src * weights + bias` over the last two axes. The other axes are a batch, along which the inputs
+/// may be broadcast. `bias_desc` may be null.
+dnnl_status_t dnnl_matmul_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                dnnl_engine_t engine,
+                                                const_dnnl_memory_desc_t src_desc,
+                                                const_dnnl_memory_desc_t weights_desc,
+                                                const_dnnl_memory_desc_t bias_desc,
+                                                const_dnnl_memory_desc_t dst_desc,
+                                                const_dnnl_primitive_attr_t attr);
+
+/// Describes a fully connected layer: each item of the source's batch times each output's weights. `bias_desc` may be
+/// null.
+dnnl_status_t dnnl_inner_product_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                               dnnl_engine_t engine,
+                                                               dnnl_prop_kind_t prop_kind,
+                                                               const_dnnl_memory_desc_t src_desc,
+                                                               const_dnnl_memory_desc_t weights_desc,
+                                                               const_dnnl_memory_desc_t bias_desc,
+                                                               const_dnnl_memory_desc_t dst_desc,
+                                                               const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of an inner product's source.
+dnnl_status_t dnnl_inner_product_backward_data_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                     dnnl_engine_t engine,
+                                                                     const_dnnl_memory_desc_t diff_src_desc,
+                                                                     const_dnnl_memory_desc_t weights_desc,
+                                                                     const_dnnl_memory_desc_t diff_dst_desc,
+                                                                     const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                     const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradients of an inner product's weights and, unless `diff_bias_desc` is null, of its bias.
+dnnl_status_t dnnl_inner_product_backward_weights_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                        dnnl_engine_t engine,
+                                                                        const_dnnl_memory_desc_t src_desc,
+                                                                        const_dnnl_memory_desc_t diff_weights_desc,
+                                                                        const_dnnl_memory_desc_t diff_bias_desc,
+                                                                        const_dnnl_memory_desc_t diff_dst_desc,
+                                                                        const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                        const_dnnl_primitive_attr_t attr);
+
 /// Creates a memory object over `handle`: the caller's buffer, `DNNL_MEMORY_ALLOCATE` for one that the object owns,
 /// or `DNNL_MEMORY_NONE` for none yet. The descriptor is copied.
 dnnl_status_t dnnl_memory_create(dnnl_memory_t *memory,
@@ -405,6 +500,133 @@ dnnl_status_t dnnl_memory_desc_query_v2(const_dnnl_memory_desc_t memory_desc,
                                         dnnl_query_t what,
                                         int index,
                                         void *result);
+
+/// Describes the normalisation of each channel over the batch and the spatial axes. `flags` combines values of
+/// `dnnl_normalization_flags_t`.
+dnnl_status_t dnnl_batch_normalization_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                     dnnl_engine_t engine,
+                                                                     dnnl_prop_kind_t prop_kind,
+                                                                     const_dnnl_memory_desc_t src_desc,
+                                                                     const_dnnl_memory_desc_t dst_desc,
+                                                                     float epsilon,
+                                                                     unsigned int flags,
+                                                                     const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of a batch normalisation's source and, with `dnnl_backward`, of its scale and shift.
+dnnl_status_t dnnl_batch_normalization_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                      dnnl_engine_t engine,
+                                                                      dnnl_prop_kind_t prop_kind,
+                                                                      const_dnnl_memory_desc_t diff_src_desc,
+                                                                      const_dnnl_memory_desc_t diff_dst_desc,
+                                                                      const_dnnl_memory_desc_t src_desc,
+                                                                      float epsilon,
+                                                                      unsigned int flags,
+                                                                      const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                      const_dnnl_primitive_attr_t attr);
+
+/// Describes the normalisation of each of `groups` groups of channels in each image.
+dnnl_status_t dnnl_group_normalization_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                     dnnl_engine_t engine,
+                                                                     dnnl_prop_kind_t prop_kind,
+                                                                     const_dnnl_memory_desc_t src_desc,
+                                                                     const_dnnl_memory_desc_t dst_desc,
+                                                                     dnnl_dim_t groups,
+                                                                     float epsilon,
+                                                                     unsigned int flags,
+                                                                     const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of a group normalisation's source and, with `dnnl_backward`, of its scale and shift.
+dnnl_status_t dnnl_group_normalization_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                      dnnl_engine_t engine,
+                                                                      dnnl_prop_kind_t prop_kind,
+                                                                      const_dnnl_memory_desc_t diff_src_desc,
+                                                                      const_dnnl_memory_desc_t diff_dst_desc,
+                                                                      const_dnnl_memory_desc_t src_desc,
+                                                                      dnnl_dim_t groups,
+                                                                      float epsilon,
+                                                                      unsigned int flags,
+                                                                      const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                      const_dnnl_primitive_attr_t attr);
+
+/// As `dnnl_layer_normalization_forward_primitive_desc_create_v2`, with an f32 scale and shift.
+dnnl_status_t dnnl_layer_normalization_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                     dnnl_engine_t engine,
+                                                                     dnnl_prop_kind_t prop_kind,
+                                                                     const_dnnl_memory_desc_t src_desc,
+                                                                     const_dnnl_memory_desc_t dst_desc,
+                                                                     const_dnnl_memory_desc_t stat_desc,
+                                                                     float epsilon,
+                                                                     unsigned int flags,
+                                                                     const_dnnl_primitive_attr_t attr);
+
+/// Describes the normalisation of each row along the last axis. A null or zero `stat_desc` lays out the mean and the
+/// variance as the source's other axes are.
+dnnl_status_t dnnl_layer_normalization_forward_primitive_desc_create_v2(dnnl_primitive_desc_t *primitive_desc,
+                                                                        dnnl_engine_t engine,
+                                                                        dnnl_prop_kind_t prop_kind,
+                                                                        const_dnnl_memory_desc_t src_desc,
+                                                                        const_dnnl_memory_desc_t dst_desc,
+                                                                        const_dnnl_memory_desc_t stat_desc,
+                                                                        dnnl_data_type_t scale_shift_data_type,
+                                                                        float epsilon,
+                                                                        unsigned int flags,
+                                                                        const_dnnl_primitive_attr_t attr);
+
+/// As `dnnl_layer_normalization_backward_primitive_desc_create_v2`, with an f32 scale, shift and gradients of them.
+dnnl_status_t dnnl_layer_normalization_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                                      dnnl_engine_t engine,
+                                                                      dnnl_prop_kind_t prop_kind,
+                                                                      const_dnnl_memory_desc_t diff_src_desc,
+                                                                      const_dnnl_memory_desc_t diff_dst_desc,
+                                                                      const_dnnl_memory_desc_t src_desc,
+                                                                      const_dnnl_memory_desc_t stat_desc,
+                                                                      float epsilon,
+                                                                      unsigned int flags,
+                                                                      const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                      const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of a layer normalisation's source and, with `dnnl_backward`, of its scale and shift.
+dnnl_status_t dnnl_layer_normalization_backward_primitive_desc_create_v2(dnnl_primitive_desc_t *primitive_desc,
+                                                                         dnnl_engine_t engine,
+                                                                         dnnl_prop_kind_t prop_kind,
+                                                                         const_dnnl_memory_desc_t diff_src_desc,
+                                                                         const_dnnl_memory_desc_t diff_dst_desc,
+                                                                         const_dnnl_memory_desc_t src_desc,
+                                                                         const_dnnl_memory_desc_t stat_desc,
+                                                                         dnnl_data_type_t diff_scale_shift_data_type,
+                                                                         dnnl_data_type_t scale_shift_data_type,
+                                                                         float epsilon,
+                                                                         unsigned int flags,
+                                                                         const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                                         const_dnnl_primitive_attr_t attr);
+
+/// Describes local response normalisation, which multiplies each element by `(k + alpha * m) ^ -beta`, where `m` is the
+/// mean square over a window of `local_size` channels, or of that many pixels along each spatial axis.
+dnnl_status_t dnnl_lrn_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                     dnnl_engine_t engine,
+                                                     dnnl_prop_kind_t prop_kind,
+                                                     dnnl_alg_kind_t alg_kind,
+                                                     const_dnnl_memory_desc_t src_desc,
+                                                     const_dnnl_memory_desc_t dst_desc,
+                                                     dnnl_dim_t local_size,
+                                                     float alpha,
+                                                     float beta,
+                                                     float k,
+                                                     const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of local response normalisation. It needs no workspace.
+dnnl_status_t dnnl_lrn_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                      dnnl_engine_t engine,
+                                                      dnnl_alg_kind_t alg_kind,
+                                                      const_dnnl_memory_desc_t diff_src_desc,
+                                                      const_dnnl_memory_desc_t diff_dst_desc,
+                                                      const_dnnl_memory_desc_t src_desc,
+                                                      dnnl_dim_t local_size,
+                                                      float alpha,
+                                                      float beta,
+                                                      float k,
+                                                      const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                      const_dnnl_primitive_attr_t attr);
 
 /// Creates an empty chain. It takes up to 32 steps, which run in order before the result is stored.
 dnnl_status_t dnnl_post_ops_create(dnnl_post_ops_t *post_ops);
@@ -686,6 +908,69 @@ dnnl_status_t dnnl_shuffle_backward_primitive_desc_create(dnnl_primitive_desc_t 
                                                           dnnl_dim_t group_size,
                                                           const_dnnl_primitive_desc_t hint_fwd_pd,
                                                           const_dnnl_primitive_attr_t attr);
+
+/// Describes softmax, or its logarithm, along one axis.
+dnnl_status_t dnnl_softmax_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                         dnnl_engine_t engine,
+                                                         dnnl_prop_kind_t prop_kind,
+                                                         dnnl_alg_kind_t alg_kind,
+                                                         const_dnnl_memory_desc_t src_desc,
+                                                         const_dnnl_memory_desc_t dst_desc,
+                                                         int softmax_axis,
+                                                         const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of softmax, or of its logarithm, from the forward destination.
+dnnl_status_t dnnl_softmax_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                          dnnl_engine_t engine,
+                                                          dnnl_alg_kind_t alg_kind,
+                                                          const_dnnl_memory_desc_t diff_src_desc,
+                                                          const_dnnl_memory_desc_t diff_dst_desc,
+                                                          const_dnnl_memory_desc_t dst_desc,
+                                                          int softmax_axis,
+                                                          const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                          const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradients of PReLU's source and slopes.
+dnnl_status_t dnnl_prelu_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                        dnnl_engine_t engine,
+                                                        const_dnnl_memory_desc_t src_desc,
+                                                        const_dnnl_memory_desc_t weights_desc,
+                                                        const_dnnl_memory_desc_t diff_src_desc,
+                                                        const_dnnl_memory_desc_t diff_weights_desc,
+                                                        const_dnnl_memory_desc_t diff_dst_desc,
+                                                        const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                        const_dnnl_primitive_attr_t attr);
+
+/// Describes a reduction along the axes on which the destination has one element. Only the norms use `p`, their order,
+/// and `eps`.
+dnnl_status_t dnnl_reduction_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                   dnnl_engine_t engine,
+                                                   dnnl_alg_kind_t alg_kind,
+                                                   const_dnnl_memory_desc_t src_desc,
+                                                   const_dnnl_memory_desc_t dst_desc,
+                                                   float p,
+                                                   float eps,
+                                                   const_dnnl_primitive_attr_t attr);
+
+/// Describes the resizing of the spatial axes. `factors`, one for each of those, are read only if `dst_desc` is null.
+dnnl_status_t dnnl_resampling_forward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                            dnnl_engine_t engine,
+                                                            dnnl_prop_kind_t prop_kind,
+                                                            dnnl_alg_kind_t alg_kind,
+                                                            const float *factors,
+                                                            const_dnnl_memory_desc_t src_desc,
+                                                            const_dnnl_memory_desc_t dst_desc,
+                                                            const_dnnl_primitive_attr_t attr);
+
+/// Describes the gradient of a resampling. The factors follow from the shapes.
+dnnl_status_t dnnl_resampling_backward_primitive_desc_create(dnnl_primitive_desc_t *primitive_desc,
+                                                             dnnl_engine_t engine,
+                                                             dnnl_alg_kind_t alg_kind,
+                                                             const float *_factors,
+                                                             const_dnnl_memory_desc_t diff_src_desc,
+                                                             const_dnnl_memory_desc_t diff_dst_desc,
+                                                             const_dnnl_primitive_desc_t hint_fwd_pd,
+                                                             const_dnnl_primitive_attr_t attr);
 
 /// Uses no instructions beyond `isa`, as `ONEDNN_MAX_CPU_ISA` does. It works once, before any primitive is described.
 dnnl_status_t dnnl_set_max_cpu_isa(dnnl_cpu_isa_t isa);
