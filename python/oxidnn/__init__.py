@@ -1,0 +1,7 @@
+"""Neural network primitives on NumPy arrays. `oxidnn.raw` has the whole C API."""
+
+from .handles import ArgumentError, Error
+from .layer import Layer
+from .operations import average_pool, convolution, matmul, max_pool, prelu, softmax
+
+__all__ = ["ArgumentError", "Error", "Layer", "average_pool", "convolution", "matmul", "max_pool", "prelu", "softmax"]
