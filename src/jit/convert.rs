@@ -84,10 +84,15 @@ fn round_off(value: Vector, bits: u32) -> Vector {
     value.integer_add(odd).integer_add(Bits((1 << (bits - 1)) - 1)) >> bits
 }
 
+/// Whether moving `data_type` takes more than two spare registers.
+pub fn is_costly(isa: Isa, data_type: DataType) -> bool {
+    SmallFloat::of(data_type).is_some() && (data_type != DataType::F16 || isa == Isa::Sse41)
+}
+
 impl Asm {
-    /// Whether moving `data_type` takes more than two spare registers.
+    /// As [`is_costly`].
     pub fn is_costly(&self, data_type: DataType) -> bool {
-        SmallFloat::of(data_type).is_some() && (data_type != DataType::F16 || self.isa() == Isa::Sse41)
+        is_costly(self.isa(), data_type)
     }
 
     /// A constant whose first `lanes` lanes have every bit set.

@@ -19,6 +19,7 @@ mod vector;
 
 pub use assembler::{Address, Asm};
 pub use code::{Generator, Kernel};
+pub use convert::is_costly;
 pub use lanes::{Fold, lane_selector};
 pub use scalar::{Label, Relation, Scalar, Variable, Word};
 pub use vector::{Bits, Comparison, Condition, Operand, Rounding, Source, Vector};

@@ -9,6 +9,7 @@ use iced_x86::Register;
 
 use super::assembler::{Address, Asm, Raw, class};
 use super::opcode::{self, Opcode};
+use crate::memory::DataType;
 use crate::runtime::Isa;
 
 /// A vector register of [`Asm::lanes`] 32-bit lanes.
@@ -358,6 +359,37 @@ impl<'a> Vector<'a> {
     /// `self += value`.
     pub fn accumulate(&self, value: impl Operand) {
         self.update(opcode::ADD, value);
+    }
+
+    /// `self += value` where `condition` holds.
+    pub fn accumulate_where(&self, condition: Condition, value: &Vector) {
+        let (asm, this) = (self.asm, self.asm.raw(self));
+        if asm.has_masks() {
+            let add = opcode::ADD.code(asm.isa(), asm.lanes());
+            return asm.emit_masked(add, &[this, this, asm.raw(value)], condition.mask(), false);
+        }
+        asm.operate(opcode::AND, condition.vector(), condition.vector(), value.source(asm), None);
+        self.accumulate(condition.vector());
+    }
+
+    /// `self = max(self, value)` over elements of a type, which lie side by side: s8, u8, s32 or f32.
+    pub fn raise(&self, data_type: DataType, value: impl Operand) {
+        let opcode = match data_type {
+            DataType::S8 => opcode::S8_MAXIMUM,
+            DataType::U8 => opcode::U8_MAXIMUM,
+            DataType::S32 => opcode::INTEGER_MAXIMUM,
+            _ => opcode::MAXIMUM,
+        };
+        self.update(opcode, value);
+    }
+
+    /// Changes this register by operations that take it by value and work in place.
+    pub fn modify(&self, change: impl FnOnce(Self) -> Self) {
+        let changed = change(Self { asm: self.asm, number: self.number });
+        if changed.number != self.number {
+            self.asm.fail("a change left its register");
+        }
+        std::mem::forget(changed);
     }
 
     /// `self += value`, as 32-bit integers.

@@ -7,3 +7,4 @@ pub mod map;
 pub mod noise;
 pub mod reduce;
 pub mod transform;
+pub mod window;

@@ -55,7 +55,12 @@ impl Conversions {
     /// Replaces `tensor` by one described by `wanted`, which is copied into it, padding included, after the work.
     pub fn output(&mut self, planner: &mut Planner, tensor: &mut Tensor, wanted: MemoryDesc) -> Result<()> {
         let given = redirect(planner, tensor, wanted);
-        self.after.push(Conversion::new(planner, tensor, &given)?);
+        self.copy_after(planner, tensor, &given)
+    }
+
+    /// Copies one tensor into another after the work, and before the copies that were asked for earlier.
+    pub fn copy_after(&mut self, planner: &mut Planner, from: &Tensor, to: &Tensor) -> Result<()> {
+        self.after.insert(0, Conversion::new(planner, from, to)?);
         Ok(())
     }
 

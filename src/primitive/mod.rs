@@ -9,12 +9,14 @@ pub mod geometry;
 pub mod matmul;
 pub mod nest;
 pub mod normalization;
+pub mod pooling;
 pub mod prelu;
 mod random;
 pub mod rearrange;
 pub mod reduction;
 pub mod reorder;
 pub mod resampling;
+pub mod slide;
 pub mod softmax;
 
 pub use framework::*;

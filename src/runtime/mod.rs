@@ -17,4 +17,4 @@ pub use buffer::{Buffer, with_scratch};
 pub use cache::{Cache, bytes_cached_by_this_thread};
 pub use isa::Isa;
 pub use target::Target;
-pub use threads::{max_threads, parallel, share};
+pub use threads::{max_threads, parallel, raises_invalid, share};

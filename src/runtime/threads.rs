@@ -83,12 +83,33 @@ impl Job<'_> {
     }
 }
 
+/// Whether `body` meets a NaN in a comparison, minimum or maximum, or makes one.
+#[inline]
+pub fn raises_invalid(body: impl FnOnce()) -> bool {
+    const INVALID: u32 = 1;
+    let before = float_status();
+    if before & INVALID != 0 {
+        set_float_mode(before & !INVALID);
+    }
+    body();
+    let after = float_status();
+    if before & INVALID != 0 {
+        set_float_mode(after | INVALID);
+    }
+    after & INVALID != 0
+}
+
 /// MXCSR's rounding, denormal and mask bits, without the flags that arithmetic raises.
 fn float_mode() -> u32 {
+    float_status() & !0x3f
+}
+
+#[inline]
+fn float_status() -> u32 {
     let mut register = 0_u32;
     // SAFETY: writes four bytes to a local.
     unsafe { asm!("stmxcsr [{}]", in(reg) &mut register, options(nostack, preserves_flags)) };
-    register & !0x3f
+    register
 }
 
 fn set_float_mode(mode: u32) {

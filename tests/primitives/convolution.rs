@@ -29,6 +29,21 @@ impl Extent {
         Self { input, kernel, stride, dilation, before, after }
     }
 
+    pub fn window(extents: &[Self]) -> Window {
+        let list = |value: fn(&Self) -> usize| extents.iter().map(|extent| value(extent) as isize).collect();
+        Window {
+            strides: list(|extent| extent.stride),
+            dilations: list(|extent| extent.dilation),
+            padding_before: list(|extent| extent.before),
+            padding_after: list(|extent| extent.after),
+        }
+    }
+
+    /// The input under a tap, unless that is padding.
+    pub fn place(&self, output: usize, tap: usize) -> Option<usize> {
+        (output * self.stride + tap * (self.dilation + 1)).checked_sub(self.before).filter(|&place| place < self.input)
+    }
+
     pub fn output(&self) -> usize {
         (self.input + self.before + self.after - (self.kernel - 1) * (self.dilation + 1) - 1) / self.stride + 1
     }
@@ -82,13 +97,7 @@ impl Case {
         });
         let has_bias = propagation != Propagation::BackwardData && !random.one_in(3);
         let bias = MemoryDesc::any(&dims[2][1..2], if types[1] == Bf16 { random.pick(&[F32, Bf16]) } else { F32 });
-        let list = |value: fn(&Extent) -> usize| self.extents.iter().map(|extent| value(extent) as isize).collect();
-        let window = Window {
-            strides: list(|extent| extent.stride),
-            dilations: list(|extent| extent.dilation),
-            padding_before: list(|extent| extent.before),
-            padding_after: list(|extent| extent.after),
-        };
+        let window = Extent::window(&self.extents);
         let (transposed, algorithm) = (self.transposed, self.algorithm);
         let bias = if has_bias { bias.unwrap() } else { MemoryDesc::ZERO };
         Problem { propagation, transposed, algorithm, source, weights, bias, destination, window }
@@ -104,10 +113,7 @@ impl Case {
         let mut products = Vec::new();
         for (output_index, output) in positions(&outputs).enumerate() {
             for (tap_index, tap) in positions(&kernel).enumerate() {
-                let input = self.extents.iter().enumerate().map(|(axis, extent)| {
-                    let place = output[axis] * extent.stride + tap[axis] * (extent.dilation + 1);
-                    place.checked_sub(extent.before).filter(|&place| place < extent.input)
-                });
+                let input = self.extents.iter().enumerate().map(|(axis, extent)| extent.place(output[axis], tap[axis]));
                 if let Some(input) = input.collect::<Option<Vec<_>>>() {
                     let mut pixels = [row_major(&input, &inputs), tap_index, output_index];
                     pixels.swap(0, if self.transposed { 2 } else { 0 });

@@ -4,6 +4,7 @@ pub mod support;
 
 mod assembler;
 mod convolution;
+mod depthwise;
 mod elementwise;
 mod framework;
 mod map;
@@ -11,6 +12,7 @@ mod math;
 mod matmul;
 mod matmul_apis;
 mod normalization;
+mod pooling;
 mod random;
 mod rearrange;
 mod reorder;

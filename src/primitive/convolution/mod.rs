@@ -4,6 +4,7 @@
 //! [`Correlation`] that makes an image, or a [`WeightGradient`].
 
 mod dense;
+mod depthwise;
 mod job;
 
 pub use job::{Correlation, Pass, Shape, WeightGradient, WeightsLayout, weights_axis};
@@ -227,20 +228,24 @@ impl Problem {
 // the weights' own shape, but not on the batch or the image, so that weights packed once suit every size.
 impl Correlation {
     fn weights_layout(&self, isa: Isa) -> WeightsLayout {
-        dense::weights_layout(self, isa)
+        if depthwise::serves(&self.shape) { depthwise::weights_layout(isa) } else { dense::weights_layout(self, isa) }
     }
 
     fn plan(self, planner: &mut Planner) -> Result<Box<dyn Plan>> {
-        dense::plan(self, planner)
+        if depthwise::serves(&self.shape) { depthwise::plan(self, planner) } else { dense::plan(self, planner) }
     }
 }
 
 impl WeightGradient {
     fn weights_layout(&self, isa: Isa) -> WeightsLayout {
-        dense::gradient_layout(self, isa)
+        if depthwise::serves(&self.shape) { depthwise::weights_layout(isa) } else { dense::gradient_layout(self, isa) }
     }
 
     fn plan(self, planner: &mut Planner) -> Result<Box<dyn Plan>> {
-        dense::plan_gradient(self, planner)
+        if depthwise::serves(&self.shape) {
+            depthwise::plan_gradient(self, planner)
+        } else {
+            dense::plan_gradient(self, planner)
+        }
     }
 }

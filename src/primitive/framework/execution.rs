@@ -80,7 +80,7 @@ impl<'a> Execution<'a> {
         }
     }
 
-    /// One part's region of a slot from [`super::Planner::scratch_each`].
+    /// One part's region of a slot from [`super::Planner::scratch_each`]. Any other slot is shared by all parts.
     #[inline]
     pub fn part(&self, slot: Slot, part: usize) -> *mut u8 {
         self.pointer(slot).wrapping_add(part * slot.stride)

@@ -144,7 +144,7 @@ impl<'a> Planner<'a> {
         let stride = bytes.min(MAX_ELEMENTS).next_multiple_of(Buffer::ALIGNMENT);
         let offset = self.description.scratch_bytes;
         self.description.scratch_bytes = offset.saturating_add(stride.saturating_mul(parts));
-        Slot::scratch(offset, stride)
+        Slot::scratch(offset, if parts > 1 { stride } else { 0 })
     }
 
     /// Has `plan` run, after the preludes so far, before the plan that the problem returns.

@@ -1,0 +1,225 @@
+//! The arithmetic of one tile, with its sums in registers.
+
+use super::cursor::{Cursor, Spot};
+use super::finish::finish;
+use super::{AXES, Arithmetic, COLUMNS, DESTINATION, INPUT, OPERANDS, OUTPUT, Operation, Position, ROWS, SOURCE};
+use super::{Span, TAP, Tensor, WEIGHTS, argument, distance};
+use crate::jit::{Bits, Comparison, Operand, Vector};
+use crate::kernel::epilogue::{Epilogue, Step};
+use crate::memory::{BinaryAlgorithm, DataType};
+
+/// A register for each row, column and vector of a tile.
+struct Grid<'a> {
+    /// Whether a column stands for an output or a tap.
+    side: usize,
+    columns: Vec<isize>,
+    vectors: usize,
+    cells: Vec<(Spot, Vector<'a>)>,
+}
+
+impl<'a> Grid<'a> {
+    fn new(cursor: &Cursor, side: usize, columns: Vec<isize>, mut initial: impl FnMut(Spot) -> Vector<'a>) -> Self {
+        let (vectors, mut cells) = (cursor.vectors(), Vec::new());
+        for (row, &index) in (0..cursor.window.rows).flat_map(|row| columns.iter().map(move |index| (row, index))) {
+            let column = std::array::from_fn(|other| if other == side { index } else { 0 });
+            cells.extend((0..vectors).map(|vector| Spot { vector, row, column }).map(|spot| (spot, initial(spot))));
+        }
+        Self { side, columns, vectors, cells }
+    }
+
+    fn at(&self, spot: Spot) -> &Vector<'a> {
+        let column = self.columns.partition_point(|&index| index < spot.column[self.side]);
+        &self.cells[(spot.row * self.columns.len() + column) * self.vectors + spot.vector].1
+    }
+}
+
+/// The indices that terms have on one side, in order.
+fn indices<'t>(terms: impl IntoIterator<Item = &'t Position>, side: usize) -> Vec<isize> {
+    let mut indices: Vec<isize> = terms.into_iter().map(|term| term[side]).collect();
+    indices.sort_unstable();
+    indices.dedup();
+    indices
+}
+
+/// Terms that share an input, each with its factor.
+type Uses<'u, 'a> = &'u [(Spot, Option<&'u Vector<'a>>)];
+
+/// Visits each input of one vector of a tile, in as few passes as the registers for `factor` allow. A factor depends
+/// on a term's index on `side`.
+fn sweep<'a>(
+    cursor: &Cursor<'a>,
+    (span, vector): (&Span, usize),
+    (side, factor): (usize, &mut dyn FnMut(Spot) -> Option<Vector<'a>>),
+    visit: &mut dyn FnMut(Uses<'_, 'a>),
+) {
+    let (asm, window) = (cursor.asm, cursor.window);
+    let keys = indices(&span.terms, side);
+    // A partial vector is put together in a second register.
+    let working = window.formula.working_registers(asm.isa()).max(1 + usize::from(cursor.lanes(vector) < window.lanes));
+    let room =
+        if window.formula.operation.has_factors() { asm.free_vectors().saturating_sub(working) } else { usize::MAX };
+    let passes = keys.len().div_ceil(room.max(1));
+    for keys in keys.chunks(keys.len().div_ceil(passes.max(1)).max(1)) {
+        let column = |key| std::array::from_fn(|other| if other == side { key } else { 0 });
+        let factors: Vec<_> = keys.iter().map(|&key| factor(Spot { vector, row: 0, column: column(key) })).collect();
+        let with_factor = |&column: &Position| {
+            let factor = factors[keys.binary_search(&column[side]).ok()?].as_ref();
+            Some((Spot { vector, row: 0, column }, factor))
+        };
+        let mut uses: Vec<_> = span.terms.iter().filter_map(with_factor).collect();
+        uses.sort_by_key(|(spot, _)| spot.column[INPUT]);
+        for row in 0..window.rows {
+            uses.iter_mut().for_each(|(spot, _)| spot.row = row);
+            uses.chunk_by(|left, right| left.0.column[INPUT] == right.0.column[INPUT]).for_each(&mut *visit);
+        }
+    }
+}
+
+/// Calls `body` with an input: in memory if it is used once and needs no work, and otherwise in a register.
+fn with_input(cursor: &Cursor, uses: Uses, zero_point: Option<&Vector>, body: impl FnOnce(&dyn Operand)) {
+    let (formula, spot) = (&cursor.window.formula, uses[0].0);
+    let integer = formula.arithmetic == Arithmetic::Integer;
+    let is_plain = uses.len() == 1 && zero_point.is_none() && formula.multipliers.is_empty();
+    if let (true, Some(address)) = (is_plain, cursor.in_place(SOURCE, spot)) {
+        return body(&address);
+    }
+    let input = match (cursor.load(SOURCE, spot, integer), zero_point) {
+        (input, None) => input,
+        (input, Some(zero_point)) if integer => input.integer_subtract(zero_point),
+        (input, Some(zero_point)) => input - zero_point,
+    };
+    body(&formula.multipliers.iter().fold(input, |input, table| input * cursor.load(OPERANDS + table, spot, false)));
+}
+
+/// Takes `input` into a sum or a maximum.
+fn merge(cursor: &Cursor, sum: &Vector, input: &dyn Operand, weight: Option<&Vector>) {
+    let formula = &cursor.window.formula;
+    match (formula.operation, formula.arithmetic, weight) {
+        (Operation::Maximum { .. }, Arithmetic::Float, _) => sum.raise(DataType::F32, input),
+        (Operation::Maximum { .. }, Arithmetic::Integer, _) => sum.raise(DataType::S32, input),
+        (Operation::Maximum { .. }, Arithmetic::CarefulFloat, _) => sum.modify(|sum| sum.max_or_nan(input)),
+        (_, Arithmetic::Bytes, _) => sum.raise(cursor.window.tensors[SOURCE].data_type, input),
+        (_, Arithmetic::Integer, Some(weight)) => {
+            sum.accumulate_integers(cursor.asm.vector(input).integer_multiply(weight))
+        }
+        (_, Arithmetic::Integer, None) => sum.accumulate_integers(input),
+        (_, _, Some(weight)) => sum.add_product(weight, input),
+        (_, _, None) => sum.accumulate(input),
+    }
+}
+
+/// Takes in the terms of one iteration of the loops over taps. `winners` holds the tap that each maximum came from.
+fn take_terms<'a>(cursor: &Cursor<'a>, span: &Span, sums: &Grid<'a>, winners: Option<&Grid<'a>>) {
+    let formula = &cursor.window.formula;
+    let integer = formula.arithmetic == Arithmetic::Integer;
+    let numbered = winners.is_some() || matches!(formula.operation, Operation::Route { .. });
+    let first_number = numbered.then(|| cursor.first_tap_number());
+    let mut factor = |spot| match first_number {
+        Some(first) => Some(cursor.tap_number(first, spot)),
+        None => formula.operation.has_factors().then(|| cursor.load(WEIGHTS, spot, integer)),
+    };
+    for vector in 0..cursor.vectors() {
+        let mut zero_point = None;
+        sweep(cursor, (span, vector), (TAP, &mut factor), &mut |uses| match (formula.operation, winners) {
+            (Operation::Route { indices }, _) => {
+                let [input, chosen] = [(SOURCE, false), (OPERANDS + indices, true)]
+                    .map(|(tensor, integer)| cursor.load(tensor, uses[0].0, integer));
+                for (spot, number) in uses.iter().filter_map(|&(spot, number)| Some((spot, number?))) {
+                    sums.at(spot).accumulate_where(chosen.integer_equal(number), &input);
+                }
+            }
+            (_, Some(winners)) => {
+                let input = cursor.load(SOURCE, uses[0].0, integer);
+                for (spot, number) in uses.iter().filter_map(|&(spot, number)| Some((spot, number?))) {
+                    let replace = |wins| winners.at(spot).modify(|winner| winner.replace_where(&wins, number));
+                    replace(match integer {
+                        true => input.integer_greater(sums.at(spot)),
+                        false => sums.at(spot).compare(Comparison::Less, &input),
+                    });
+                    if formula.arithmetic == Arithmetic::CarefulFloat {
+                        replace(input.compare(Comparison::Unordered, &input));
+                    }
+                    merge(cursor, sums.at(spot), &input, None);
+                }
+            }
+            (operation, None) => {
+                if let Operation::Products { zero_points: Some(operand) } = operation {
+                    zero_point.get_or_insert_with(|| cursor.load(OPERANDS + operand, uses[0].0, integer));
+                }
+                with_input(cursor, uses, zero_point.as_ref(), |input| {
+                    uses.iter().for_each(|&(spot, weight)| merge(cursor, sums.at(spot), input, weight));
+                });
+            }
+        });
+    }
+}
+
+/// Emits `body` inside the loops over taps along `axis` and those after it.
+fn repeat_taps(cursor: &Cursor, axis: usize, body: &mut dyn FnMut()) {
+    match (axis..AXES).find_map(|axis| Some((axis, cursor.window.tap_steps[axis]?))) {
+        None => body(),
+        Some((axis, along)) => {
+            let step = |tensor: &Tensor| distance(tensor.steps[axis], along);
+            cursor.walk(argument::TAPS + axis, &step, &mut || repeat_taps(cursor, axis + 1, body));
+        }
+    }
+}
+
+/// The operand that the sums may start from, because the epilogue would first add it and it is the same all over a tile.
+fn bias(cursor: &Cursor) -> Option<usize> {
+    let formula = &cursor.window.formula;
+    let is_float_sum = matches!(formula.operation, Operation::Products { .. })
+        && formula.arithmetic == Arithmetic::Float
+        && !formula.keeps_whole_numbers;
+    let &Step::Binary(BinaryAlgorithm::Add, operand) = formula.epilogue.0.first()? else { return None };
+    let steps = cursor.window.tensors[OPERANDS + operand].steps;
+    (is_float_sum && [steps[ROWS], steps[COLUMNS]] == [[0; 3]; 2]).then_some(OPERANDS + operand)
+}
+
+/// Computes and stores a tile of outputs.
+pub fn combine(cursor: &Cursor, span: &Span) {
+    let (asm, formula) = (cursor.asm, &cursor.window.formula);
+    let first_term = |spot: Spot| span.terms.iter().find(|term| term[OUTPUT] == spot.column[OUTPUT]);
+    let bias = bias(cursor);
+    let sums = Grid::new(cursor, OUTPUT, span.outputs.clone(), |spot| match (formula.operation, bias) {
+        (Operation::Maximum { .. }, _) if first_term(spot).is_none() => asm.vector(Bits(formula.lowest)),
+        (Operation::Maximum { .. }, _) => asm.broadcast_bytes(asm.argument(argument::FLOOR), 4),
+        (_, Some(bias)) => cursor.load(bias, spot, false),
+        (_, None) => asm.zero(),
+    });
+    let winners = if let Operation::Maximum { indices: Some(operand) } = formula.operation {
+        let first = cursor.first_tap_number();
+        let number = |spot| cursor.tap_number(first, Spot { column: *first_term(spot).unwrap_or(&[0; 3]), ..spot });
+        Some((OPERANDS + operand, Grid::new(cursor, OUTPUT, span.outputs.clone(), number)))
+    } else {
+        None
+    };
+    repeat_taps(cursor, 0, &mut || take_terms(cursor, span, &sums, winners.as_ref().map(|(_, grid)| grid)));
+    if let Some((tensor, winners)) = winners {
+        winners.cells.into_iter().for_each(|(spot, winner)| cursor.store(tensor, spot, winner, true));
+    }
+    finish(cursor, sums.cells, &Epilogue(formula.epilogue.0[bias.is_some().into()..].to_vec()));
+}
+
+/// Keeps a sum for each tap while `image` emits the loops over tiles, then adds the sums to the weights.
+pub fn correlate(cursor: &Cursor, totals: usize, image: &dyn Fn(&mut dyn FnMut(&Span))) {
+    let (asm, window) = (cursor.asm, cursor.window);
+    let sums = Grid::new(cursor, TAP, indices(window.spans.iter().flat_map(|span| &span.terms), TAP), |_| asm.zero());
+    let sums_of_outputs: Vec<_> = (0..cursor.vectors()).map(|_| asm.zero()).collect();
+    image(&mut |span| {
+        for (vector, total) in sums_of_outputs.iter().enumerate() {
+            let mut factor =
+                |spot| Some(cursor.load(DESTINATION, spot, false)).inspect(|output| total.accumulate(output));
+            sweep(cursor, (span, vector), (OUTPUT, &mut factor), &mut |uses| {
+                with_input(cursor, uses, None, |input| {
+                    uses.iter().for_each(|&(spot, output)| merge(cursor, sums.at(spot), input, output));
+                });
+            });
+        }
+    });
+    let add = |tensor, spot, sum: Vector| cursor.store(tensor, spot, cursor.load(tensor, spot, false) + sum, false);
+    sums.cells.into_iter().for_each(|(spot, sum)| add(WEIGHTS, spot, sum));
+    for (vector, total) in sums_of_outputs.into_iter().enumerate() {
+        add(OPERANDS + totals, Spot { vector, ..Spot::default() }, total);
+    }
+}

@@ -1,0 +1,165 @@
+//! Cuts an image into boxes of channels and pixels that suit the caches and share out evenly.
+
+use super::tile::knob;
+use super::{Line, Pass};
+use crate::kernel::window::{AXES, COLUMNS, DEPTH, DESTINATION, INPUT, MEMBERS, OUTPUT, ROWS, SOURCE};
+use crate::runtime::Target;
+use std::ops::Range;
+
+/// A box's dimensions are the window's axes, with the channels in the place of the members, which are never cut.
+const CHANNELS: usize = MEMBERS;
+const CYCLES_PER_BOX: f64 = 150.0;
+/// What starting to read somewhere else costs, in bytes read.
+const SEEK_BYTES: f64 = 256.0;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tiling {
+    pub extents: [usize; AXES],
+    pub sizes: [usize; AXES],
+    /// The boxes of one set of channels follow each other, rather than those of one set of pixels.
+    pub channels_outside: bool,
+}
+
+/// A box of one image.
+pub struct Piece {
+    pub batch: usize,
+    pub channels: Range<usize>,
+    pub outputs: [Range<usize>; AXES],
+}
+
+impl Tiling {
+    fn count(&self, dimension: usize) -> usize {
+        self.extents[dimension].div_ceil(self.sizes[dimension])
+    }
+
+    /// Boxes in an image.
+    pub fn boxes(&self) -> usize {
+        (0..AXES).map(|dimension| self.count(dimension)).product()
+    }
+
+    pub fn whole_axes(&self) -> [bool; AXES] {
+        std::array::from_fn(|axis| axis == MEMBERS || self.count(axis) == 1)
+    }
+
+    pub fn channels(&self) -> usize {
+        self.sizes[CHANNELS]
+    }
+
+    /// The most outputs that a box has along each axis.
+    pub fn outputs(&self, members: usize) -> [usize; AXES] {
+        std::array::from_fn(|axis| if axis == MEMBERS { members } else { self.sizes[axis].min(self.extents[axis]) })
+    }
+
+    #[inline]
+    pub fn piece(&self, mut index: usize, members: usize) -> Piece {
+        let mut outputs = self.extents.map(|extent| 0..extent);
+        let order =
+            if self.channels_outside { [COLUMNS, ROWS, DEPTH, CHANNELS] } else { [CHANNELS, COLUMNS, ROWS, DEPTH] };
+        for dimension in order.into_iter().filter(|&dimension| self.sizes[dimension] < self.extents[dimension]) {
+            let (count, size) = (self.count(dimension), self.sizes[dimension]);
+            outputs[dimension] = index % count * size..self.extents[dimension].min((index % count + 1) * size);
+            index /= count;
+        }
+        Piece { batch: index, channels: std::mem::replace(&mut outputs[CHANNELS], 0..members), outputs }
+    }
+}
+
+/// The inputs, taps and outputs that a box with so many outputs may have along each axis.
+pub fn capacities(lines: &[Line; AXES], outputs: [usize; AXES]) -> [[usize; 3]; AXES] {
+    std::array::from_fn(|axis| [lines[axis].capacity(outputs[axis]), lines[axis].axis.kernel, outputs[axis]])
+}
+
+/// What a tiling is chosen for.
+pub struct Work<'a> {
+    pub passes: &'a [Pass],
+    pub target: Target,
+    pub batch: usize,
+    /// For a channel of an output pixel, once the data is at hand.
+    pub cycles: f64,
+}
+
+impl Work<'_> {
+    /// The cycles of one box, and the bytes that it keeps in use.
+    fn estimate(&self, tiling: &Tiling) -> (f64, f64) {
+        let channels = tiling.channels().min(tiling.extents[CHANNELS]) as f64;
+        let mut outputs = tiling.outputs(self.passes[0].lines[MEMBERS].outputs());
+        let mut cycles = self.cycles * channels * outputs.iter().product::<usize>() as f64;
+        let (mut buffered, mut streamed, mut moved) = (0.0, 0.0, 0.0);
+        for pass in self.passes.iter().rev() {
+            let extents = capacities(&pass.lines, outputs);
+            cycles += CYCLES_PER_BOX * (outputs[MEMBERS] * outputs[DEPTH]) as f64;
+            for (index, view) in pass.views.iter().enumerate().filter(|(_, view)| view.lane_step() != 0) {
+                let (outer, elements) = (pass.outer[index].as_ref(), channels * view.pixels(&extents) as f64);
+                if pass.is_buffer(index) {
+                    buffered += elements * view.data_type.size() as f64;
+                    cycles += if outer.is_some() {
+                        CYCLES_PER_BOX + elements * 2.0 / self.target.isa.lanes() as f64
+                    } else {
+                        0.0
+                    };
+                }
+                let Some(view) = outer.or((!pass.is_buffer(index)).then_some(view)) else { continue };
+                let (side, size) = (if index == SOURCE { INPUT } else { OUTPUT }, view.data_type.size() as f64);
+                // The elements that the box has in one stretch of memory.
+                let is_channels_last = view.has_adjacent_channels() && view.block() == 1;
+                let mut stretch = if is_channels_last { channels } else { view.block() as f64 };
+                let mut is_whole = !is_channels_last || tiling.count(CHANNELS) == 1;
+                for axis in [COLUMNS, ROWS, DEPTH] {
+                    stretch *= if is_whole { extents[axis][side].max(1) as f64 } else { 1.0 };
+                    is_whole &= tiling.count(axis) == 1;
+                }
+                moved += elements * (size + if index <= DESTINATION { SEEK_BYTES / stretch } else { 0.0 });
+                // What is read in place must last only until the window has passed over it.
+                let mut live = extents;
+                if !pass.formula.operation.correlates() && pass.lines[ROWS].period() == 1 {
+                    let depth = capacities(&pass.lines, [1; AXES])[DEPTH];
+                    live[DEPTH] = depth;
+                    if depth[INPUT] <= 1
+                        && tiling.extents[CHANNELS].is_multiple_of(pass.shape.lanes * pass.shape.vectors)
+                    {
+                        live[ROWS] = capacities(&pass.lines, [pass.shape.rows; AXES])[ROWS];
+                    }
+                }
+                streamed += if outer.is_some() { 0.0 } else { channels * size * view.pixels(&live) as f64 };
+            }
+            outputs = extents.map(|extents| extents[INPUT]);
+        }
+        let beyond = |bytes: f64, cache: usize| (bytes / cache as f64 - 0.75).clamp(0.0, 1.0);
+        let spilling = buffered * beyond(buffered, self.target.l1_bytes) / 32.0
+            + (buffered + moved) * beyond(buffered + streamed, self.target.l2_bytes / 2) / 8.0;
+        (cycles + moved / 32.0 + spilling, buffered + streamed)
+    }
+
+    /// The best of ever smaller boxes, from `largest` on, whose sizes are multiples of `units`.
+    pub fn tiling(&self, largest: Tiling, units: [usize; AXES]) -> Tiling {
+        let threads = self.target.threads;
+        let judged = |tiling: Tiling| {
+            let (cycles, bytes) = self.estimate(&tiling);
+            (tiling, cycles * (self.batch * tiling.boxes()).div_ceil(threads) as f64, bytes)
+        };
+        let halved = |mut tiling: Tiling, dimension: usize| {
+            let size =
+                tiling.extents[dimension].div_ceil(2 * tiling.count(dimension)).next_multiple_of(units[dimension]);
+            (size < std::mem::replace(&mut tiling.sizes[dimension], size)).then_some(tiling)
+        };
+        let mut current = judged(largest);
+        let mut best = current;
+        while current.2 > (self.target.l1_bytes / 2) as f64
+            || threads > 1 && self.batch * current.0.boxes() < 8 * threads
+        {
+            let smaller =
+                [DEPTH, ROWS, CHANNELS, COLUMNS].into_iter().filter_map(|dimension| halved(current.0, dimension));
+            let Some(next) = smaller.map(judged).min_by(|left, right| left.1.total_cmp(&right.1)) else { break };
+            current = next;
+            // Scratch memory is bounded even where the estimate sees no gain in that.
+            if current.1 < best.1 || best.2 > (4 * self.target.l2_bytes) as f64 && current.2 < 0.75 * best.2 {
+                best = current;
+            }
+        }
+        for (dimension, name) in ["BC", "BD", "BH", "BW"].into_iter().enumerate() {
+            best.0.sizes[dimension] =
+                knob(name).map_or(best.0.sizes[dimension], |size| size.next_multiple_of(units[dimension]));
+        }
+        best.0
+    }
+}

@@ -1,0 +1,51 @@
+//! Depthwise convolution and deconvolution, on the shapes that take each of its kinds of kernel.
+
+use crate::convolution::{Case, Extent, float_types, integer_types};
+use crate::support::{Random, sweep};
+use dnnl::memory::Propagation;
+use dnnl::primitive::convolution::Algorithm;
+
+fn random_case(random: &mut Random) -> Case {
+    let (largest, kernels): (&[usize], &[usize]) = random.pick(&[
+        (&[150][..], &[1, 3, 4, 15, 31, 70][..]),
+        (&[12, 30], &[3]),
+        (&[12, 30], &[1, 2, 3, 5]),
+        (&[10, 16], &[5, 7]),
+        (&[4, 5, 14], &[1, 2, 3]),
+    ]);
+    let mut extents: Vec<_> = largest.iter().map(|&largest| Extent::random(random, largest, kernels)).collect();
+    if random.one_in(12) {
+        extents.last_mut().unwrap().stride = random.pick(&[5, 17, 40]);
+    }
+    let pixels: usize = extents.iter().map(|extent| extent.input.max(extent.output())).product();
+    let mut channels = [1, random.pick(&[1, 1, 1, 1, 2, 3])];
+    random.shuffle(&mut channels);
+    let groups = random.pick(&[2, 3, 8, 16, 19, 32, 40, 64, 77, 144]).min((8000 / pixels).max(3));
+    let (batch, transposed) = (random.pick(&[1, 1, 2]), random.one_in(4));
+    Case { batch, groups, channels, extents, transposed, algorithm: Algorithm::Direct }
+}
+
+#[test]
+fn forward() {
+    sweep(200, |random, target| {
+        let types = if random.one_in(3) { integer_types(random) } else { float_types(random) };
+        random_case(random).check(random, target, Propagation::ForwardInference, types, 0.0);
+    });
+}
+
+#[test]
+fn backward_data() {
+    sweep(80, |random, target| {
+        let [input, weights, output] = float_types(random);
+        random_case(random).check(random, target, Propagation::BackwardData, [output, weights, input], 0.0);
+    });
+}
+
+#[test]
+fn backward_weights() {
+    sweep(120, |random, target| {
+        let ([input, _, output], mut case) = (float_types(random), random_case(random));
+        case.batch = if random.one_in(20) { 0 } else { case.batch };
+        case.check(random, target, Propagation::BackwardWeights, [input, output, input], 0.0);
+    });
+}
