@@ -10,10 +10,10 @@ use super::tiler::images;
 use super::{Filter, Scheme, Tiler, evenly, transposed};
 use crate::error::Result;
 use crate::jit::Kernel;
-use crate::kernel::epilogue::{Epilogue, Step};
+use crate::kernel::epilogue::Epilogue;
 use crate::kernel::gemm::{Call, Gemm, Product, RowRun, Stream, Tiles, Walk, unrolled};
 use crate::kernel::transform::{Access, Transform};
-use crate::memory::{BinaryAlgorithm, DataType, MemoryDesc};
+use crate::memory::{DataType, Float, MemoryDesc};
 use crate::primitive::convolution::dense::cost::tiled_cycles;
 use crate::primitive::convolution::dense::grid::{Grid, Piece};
 use crate::primitive::convolution::dense::plan::{Setup, tune};
@@ -65,7 +65,7 @@ impl Choice {
             let (points, tiles) = (scheme.points(), scheme.tiles(sweeps));
             // Past this many tiles, reading a panel of weights costs little beside multiplying by it.
             let block_tiles =
-                (target.l2_bytes * tune("WR", 8) / 16 / (points * inputs * F32)).clamp(tune("WL", 28), tune("WH", 64));
+                (target.l2_bytes * tune("WR", 8) / 16 / (points * inputs * F32)).clamp(tune("WL", 64), tune("WH", 64));
             let blocks = tiles.div_ceil(block_tiles);
             let sizes = [tiles.div_ceil(blocks), outputs, columns];
             let products = tiled_cycles(isa, Product::Float, sizes, inputs as f64).0;
@@ -111,17 +111,14 @@ impl Choice {
         let staged = View::by_pixel(&sweeps, sizes, Slab { groups: 1, channels: inputs }, DataType::F32, 1);
         let [image, products] =
             [inputs.next_multiple_of(isa.lanes()), columns].map(|channels| View::by_point(sizes, channels, points));
-        let most_steps = (target.l2_bytes * tune("WD", 4) / 16 / (points * columns * F32)).max(16);
-        let chunk = inputs.div_ceil(inputs.div_ceil(most_steps)).next_multiple_of(16).min(inputs);
-        let point_bytes = odd_lines(chunk * columns * F32);
+        let point_bytes = odd_lines(inputs * columns * F32);
         // Transformed weights are kept for the next block only while they stay near the core.
-        let all_chunks = panels.div_ceil(bands) * inputs.div_ceil(chunk);
         let keeps_weights = groups == 1
             && panels.is_multiple_of(bands)
             && grid.blocks() * bands > parts
-            && all_chunks * points * point_bytes <= target.l2_bytes * tune("WK", 8);
-        let kept_chunks = if keeps_weights { all_chunks } else { 1 };
-        let bytes = [staged.bytes + isa.lanes() * F32, image.bytes, kept_chunks * points * point_bytes, products.bytes];
+            && panels / bands * points * point_bytes <= target.l2_bytes * tune("WK", 8);
+        let kept_points = if keeps_weights { panels / bands * points } else { scheme.0[1].points() };
+        let bytes = [staged.bytes + isa.lanes() * F32, image.bytes, kept_points * point_bytes, products.bytes];
         let scratch = bytes.map(|bytes| planner.scratch_each(parts, bytes));
         let views = [staged, image, products];
         Ok(Box::new(WinogradPlan {
@@ -131,7 +128,6 @@ impl Choice {
             sweeps,
             grid,
             views,
-            chunk,
             point_bytes,
             keeps_weights,
             scratch,
@@ -149,9 +145,7 @@ struct WinogradPlan {
     grid: Grid,
     /// The staged block, the block at the points, and a panel of products.
     views: [View; 3],
-    /// Input channels whose weights are transformed at once.
-    chunk: usize,
-    /// From point to point in a chunk of transformed weights.
+    /// From point to point in a panel of transformed weights.
     point_bytes: usize,
     keeps_weights: bool,
     /// The staged block, the block at the points, the weights at the points, and the products.
@@ -162,7 +156,8 @@ struct WinogradPlan {
 struct Strip {
     first_column: usize,
     vectors: usize,
-    weights: Kernel,
+    /// For each row of points, which is multiplied before the next is made so that it is still in the cache.
+    weights: Vec<Kernel>,
     /// By whether the tile is cut short in height, and in width.
     outputs: [[Option<Kernel>; 2]; 2],
 }
@@ -170,8 +165,8 @@ struct Strip {
 /// The kernels for a panel of one width.
 struct Panel {
     strips: Vec<Strip>,
-    /// For each class of block: those that start the products, and those that add to them.
-    products: Vec<[Vec<Invocation>; 2]>,
+    /// For each class of block.
+    products: Vec<Vec<Invocation>>,
 }
 
 impl WinogradPlan {
@@ -180,28 +175,22 @@ impl WinogradPlan {
         [0, 1].map(|axis| self.setup.sweeps[HEIGHT + axis].outputs % self.choice.scheme.0[axis].outputs)
     }
 
-    fn weights_kernel(&self, lanes: usize) -> Result<Kernel> {
+    /// `factors` make one row of points from the rows of the kernel.
+    fn weights_kernel(&self, lanes: usize, factors: &[Float]) -> Result<Kernel> {
         let (Choice { scheme, columns, .. }, weights) = (self.choice, &self.setup.job.weights.desc);
         let taps = |axis: usize| {
             let taps = self.setup.sweeps[axis].phases[0].iter();
-            taps.map(|tap| weights.offset_along(weights_axis::IN + axis, tap.index)).collect()
+            taps.map(move |tap| weights.offset_along(weights_axis::IN + axis, tap.index))
         };
-        let steps = [(weights_axis::IN, 1), (weights_axis::OUT, self.isa.lanes())]
-            .map(|(axis, by)| weights.offset_along(axis, by));
-        let access = |data_type, places, [input, vector]: [usize; 2]| Access {
-            data_type,
-            places,
-            lanes: evenly(lanes, 1),
-            steps: [0, input, vector],
-        };
+        let (factors, rows) = factors.iter().zip(taps(HEIGHT)).filter(|(factor, _)| factor.0 != 0.0).unzip();
+        let steps = [(weights_axis::IN, 1), (weights_axis::OUT, self.isa.lanes())].map(|(axis, by)| weights.offset_along(axis, by));
+        let access = |data_type, places, [input, vector]: [usize; 2]| Access { data_type, places, lanes: evenly(lanes, 1), steps: [0, input, vector] };
         let tensors = vec![
             access(DataType::F32, scheme.places(self.point_bytes / F32), [columns, self.isa.lanes()]),
-            access(weights.data_type(), [HEIGHT, WIDTH].map(taps), steps),
+            access(weights.data_type(), [rows, taps(WIDTH).collect()], steps),
         ];
-        Kernel::new(
-            self.isa,
-            &Transform { matrices: scheme.0.map(Filter::of_weights), epilogue: Epilogue::default(), tensors },
-        )
+        let matrices = [vec![factors], scheme.0[1].of_weights()];
+        Kernel::new(self.isa, &Transform { matrices, epilogue: Epilogue::default(), tensors })
     }
 
     /// `size` is that of the part of the tile that lies inside the image.
@@ -233,25 +222,22 @@ impl WinogradPlan {
             (!size.contains(&0)).then(|| self.output_kernel(lanes, size)).transpose()
         };
         let outputs = [[output(0, 0)?, output(0, 1)?], [output(1, 0)?, output(1, 1)?]];
-        Ok(Strip { first_column, vectors, weights: self.weights_kernel(lanes)?, outputs })
+        let weights = self.choice.scheme.0[0].of_weights().into_iter().map(|factors| self.weights_kernel(lanes, &factors));
+        Ok(Strip { first_column, vectors, weights: weights.collect::<Result<_>>()?, outputs })
     }
 
-    fn products(&self, block: Pixel<&Range<usize>>, columns: usize, adds: bool) -> Result<Vec<Invocation>> {
+    fn products(&self, block: Pixel<&Range<usize>>, columns: usize) -> Result<Vec<Invocation>> {
         let ([_, image, products], inputs) = (&self.views, self.setup.job.channels().0);
-        if adds && self.chunk == inputs {
-            return Ok(Vec::new());
-        }
         let tiles = block.map(|range| (0..range.len()).collect::<Vec<_>>());
         let row = |tile: Pixel<&usize>| {
             let tile = tile.map(|&index| index);
             [dot(tile, image.pitch) as isize, (dot(tile, products.pitch) / F32) as isize]
         };
-        let (vectors, steps) = (columns.div_ceil(self.isa.lanes()), unrolled(self.chunk));
+        let (vectors, steps) = (columns.div_ceil(self.isa.lanes()), unrolled(inputs));
         let runs = RowRun::join(combinations(&tiles).map(row), ());
         let tables = Tiles::cover(&runs, Product::Float.most_rows(self.isa, vectors), |(), ()| (), |()| Vec::new());
         let columns = columns.next_multiple_of(weights::lanes_for(self.isa, columns));
         let stream = Stream { data_type: DataType::F32, row_map: Some(1), columns: evenly(columns, 1) };
-        let streams = 1 + usize::from(adds);
         let gemm = Gemm {
             columns,
             block: steps,
@@ -260,10 +246,8 @@ impl WinogradPlan {
             right_type: DataType::F32,
             right_vectors: evenly(vectors, self.isa.lanes() * F32),
             right_is_padded: true,
-            has_tail: !self.chunk.is_multiple_of(steps) || !inputs.is_multiple_of(steps),
-            epilogue: Epilogue(vec![Step::Binary(BinaryAlgorithm::Add, 0); streams - 1]),
-            streams: vec![stream; streams],
-            batch_steps: [image.group, self.point_bytes, products.group, products.group][..2 + streams].to_vec(),
+            has_tail: !inputs.is_multiple_of(steps),
+            streams: vec![stream],
             ..Gemm::default()
         };
         Invocation::all(self.isa, gemm, tables)
@@ -273,7 +257,7 @@ impl WinogradPlan {
         let (lanes, examples) = (self.isa.lanes(), self.grid.blocks.map(|blocks| blocks.examples()));
         let strips = [(0, columns / lanes, lanes), (columns / lanes * lanes, 1, columns % lanes)];
         let strips = strips.into_iter().filter(|strip| strip.1 * strip.2 > 0);
-        let products = |block| Ok([self.products(block, columns, false)?, self.products(block, columns, true)?]);
+        let products = |block| self.products(block, columns);
         Ok(Panel {
             strips: strips.map(|(first, vectors, lanes)| self.strip(first, vectors, lanes)).collect::<Result<_>>()?,
             products: combinations(&examples).map(products).collect::<Result<_>>()?,
@@ -324,7 +308,6 @@ impl Operation for Winograd {
         self.plan.setup.conversions.around(run, || {
             parallel(self.plan.grid.parts(), |part| {
                 let (mut call, mut held) = (Call::default(), Held::default());
-                call.batch = self.plan.choice.scheme.points();
                 for piece in self.plan.grid.pieces(part) {
                     // SAFETY: the plan placed every piece inside its tensors, and pieces write distinct outputs.
                     unsafe { self.compute(run, part, &piece, &mut call, &mut held) };
@@ -353,27 +336,31 @@ impl Winograd {
             );
             self.tiler.run(&block, [image, staged]);
         }
-        let chunk_bytes = call.batch * plan.point_bytes;
+        let (points, [_, image_view, products_view]) = (plan.choice.scheme.points(), &plan.views);
+call.depth = inputs;
         for index in piece.tiles.clone() {
             let panel = &self.panels[if (index + 1) * columns > outputs { self.panels.len() - 1 } else { 0 }];
             let place = if plan.keeps_weights { index % (plan.grid.tiles / plan.grid.bands) } else { 0 };
             let is_kept =
                 plan.keeps_weights && held.panels.get_mut(place).is_some_and(|held| held.replace(index) == Some(index));
-            let mut right = transformed.wrapping_add(place * inputs.div_ceil(plan.chunk) * chunk_bytes);
-            for first in (0..inputs).step_by(plan.chunk) {
-                (call.left, call.right, call.depth) =
-                    (image.wrapping_add(first * F32), right, plan.chunk.min(inputs - first));
-                (call.streams[0], call.streams[1]) = (products, products);
+            let [rows, row_points] = plan.choice.scheme.0.map(Filter::points);
+            for row in 0..rows {
+                let first_point = if plan.keeps_weights { place * points + row * row_points } else { 0 };
+                let right = transformed.wrapping_add(first_point * plan.point_bytes);
                 for strip in panel.strips.iter().filter(|_| !is_kept) {
-                    let position = [piece.slab, index * columns + strip.first_column, first];
-                    let offset = (0..3).map(|axis| job.weights.desc.offset_along(axis, position[axis])).sum();
+                    let position = [piece.slab, index * columns + strip.first_column];
+                    let offset = (0..2).map(|axis| job.weights.desc.offset_along(axis, position[axis])).sum();
                     let tensors = [right.wrapping_add(strip.first_column * F32), job.weights.at(run, offset)];
-                    // SAFETY: the strip lies inside the weights, and the chunk inside the scratch memory.
-                    unsafe { Transform::run(&strip.weights, [1, call.depth, strip.vectors], tensors) };
+                    // SAFETY: the strip lies inside the weights, and the row of points inside the scratch memory.
+                    unsafe { Transform::run(&strip.weights[row], [1, inputs, strip.vectors], tensors) };
                 }
-                // SAFETY: the tables were built for this class of block.
-                unsafe { Invocation::run_all(&panel.products[class][usize::from(first > 0)], call) };
-                right = right.wrapping_add(usize::from(plan.keeps_weights) * chunk_bytes);
+                for (column, point) in (row * row_points..).take(row_points).enumerate() {
+                    call.left = image.wrapping_add(point * image_view.group);
+                    call.right = right.wrapping_add(column * plan.point_bytes);
+                    call.streams[0] = products.wrapping_add(point * products_view.group);
+                    // SAFETY: the tables were built for this class of block.
+                    unsafe { Invocation::run_all(&panel.products[class], call) };
+                }
             }
             for strip in &panel.strips {
                 let channel = piece.slab * outputs + index * columns + strip.first_column;
