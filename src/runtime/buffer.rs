@@ -21,9 +21,17 @@ impl Buffer {
     pub const ALIGNMENT: usize = 64;
 
     pub fn new(bytes: usize) -> Result<Self> {
-        let layout = Layout::from_size_align(bytes.max(1), Self::ALIGNMENT).map_err(|_| Error::OutOfMemory)?;
+        /// Kernels walk many rows at once, which in small pages overflows the address translation caches.
+        const HUGE_PAGE: usize = 2 << 20;
+        let is_large = bytes >= 2 * HUGE_PAGE;
+        let alignment = if is_large { HUGE_PAGE } else { Self::ALIGNMENT };
+        let layout = Layout::from_size_align(bytes.max(1), alignment).map_err(|_| Error::OutOfMemory)?;
         // SAFETY: the size is not zero.
         let start = NonNull::new(unsafe { alloc(layout) }).ok_or(Error::OutOfMemory)?;
+        if is_large {
+            // SAFETY: advice on pages of our own, which the system may ignore.
+            unsafe { libc::madvise(start.as_ptr().cast(), bytes - bytes % HUGE_PAGE, libc::MADV_HUGEPAGE) };
+        }
         Ok(Self { start, layout })
     }
 

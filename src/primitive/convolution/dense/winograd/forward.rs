@@ -16,7 +16,7 @@ use crate::kernel::transform::{Access, Transform};
 use crate::memory::{DataType, Float, MemoryDesc};
 use crate::primitive::convolution::dense::cost::tiled_cycles;
 use crate::primitive::convolution::dense::grid::{Grid, Piece};
-use crate::primitive::convolution::dense::plan::{Setup, tune};
+use crate::primitive::convolution::dense::plan::Setup;
 use crate::primitive::convolution::dense::program::{Invocation, channel_offset};
 use crate::primitive::convolution::dense::staging::{Slab, Source, Stager, View, odd_lines};
 use crate::primitive::convolution::dense::sweep::{self, HEIGHT, Pixel, Sweep, WIDTH, combinations, dot, locate};
@@ -63,9 +63,9 @@ impl Choice {
             });
         let estimate = |scheme: Scheme| {
             let (points, tiles) = (scheme.points(), scheme.tiles(sweeps));
-            // Past this many tiles, reading a panel of weights costs little beside multiplying by it.
-            let block_tiles =
-                (target.l2_bytes * tune("WR", 8) / 16 / (points * inputs * F32)).clamp(tune("WL", 64), tune("WH", 64));
+            // Small blocks stay in the cache, but each reads the weights again, and may have to transform them.
+            let weights_stay = points * inputs * outputs * F32 <= 2 * target.l2_bytes && !is_shared;
+            let block_tiles = if weights_stay { 32 } else { 64 };
             let blocks = tiles.div_ceil(block_tiles);
             let sizes = [tiles.div_ceil(blocks), outputs, columns];
             let products = tiled_cycles(isa, Product::Float, sizes, inputs as f64).0;
@@ -109,16 +109,17 @@ impl Choice {
 
         let (sizes, points) = (grid.sizes(), scheme.points());
         let staged = View::by_pixel(&sweeps, sizes, Slab { groups: 1, channels: inputs }, DataType::F32, 1);
-        let [image, products] =
-            [inputs.next_multiple_of(isa.lanes()), columns].map(|channels| View::by_point(sizes, channels, points));
+        let image = View::by_point(sizes, inputs.next_multiple_of(isa.lanes()), points);
+        let products = View::by_point(sizes, columns, points);
         let point_bytes = odd_lines(inputs * columns * F32);
         // Transformed weights are kept for the next block only while they stay near the core.
         let keeps_weights = groups == 1
             && panels.is_multiple_of(bands)
             && grid.blocks() * bands > parts
-            && panels / bands * points * point_bytes <= target.l2_bytes * tune("WK", 8);
+            && panels / bands * points * point_bytes <= target.l2_bytes * 8;
+        let span = (2 * target.l2_bytes / products.bytes).clamp(1, panels.div_ceil(bands));
         let kept_points = if keeps_weights { panels / bands * points } else { scheme.0[1].points() };
-        let bytes = [staged.bytes + isa.lanes() * F32, image.bytes, kept_points * point_bytes, products.bytes];
+        let bytes = [staged.bytes + isa.lanes() * F32, image.bytes, kept_points * point_bytes, span * products.bytes];
         let scratch = bytes.map(|bytes| planner.scratch_each(parts, bytes));
         let views = [staged, image, products];
         Ok(Box::new(WinogradPlan {
@@ -130,6 +131,7 @@ impl Choice {
             views,
             point_bytes,
             keeps_weights,
+            span,
             scratch,
         }))
     }
@@ -148,6 +150,8 @@ struct WinogradPlan {
     /// From point to point in a panel of transformed weights.
     point_bytes: usize,
     keeps_weights: bool,
+    /// Panels that use a row of the image's points while it is in the cache.
+    span: usize,
     /// The staged block, the block at the points, the weights at the points, and the products.
     scratch: [Slot; 4],
 }
@@ -183,8 +187,14 @@ impl WinogradPlan {
             taps.map(move |tap| weights.offset_along(weights_axis::IN + axis, tap.index))
         };
         let (factors, rows) = factors.iter().zip(taps(HEIGHT)).filter(|(factor, _)| factor.0 != 0.0).unzip();
-        let steps = [(weights_axis::IN, 1), (weights_axis::OUT, self.isa.lanes())].map(|(axis, by)| weights.offset_along(axis, by));
-        let access = |data_type, places, [input, vector]: [usize; 2]| Access { data_type, places, lanes: evenly(lanes, 1), steps: [0, input, vector] };
+        let steps = [(weights_axis::IN, 1), (weights_axis::OUT, self.isa.lanes())]
+            .map(|(axis, by)| weights.offset_along(axis, by));
+        let access = |data_type, places, [input, vector]: [usize; 2]| Access {
+            data_type,
+            places,
+            lanes: evenly(lanes, 1),
+            steps: [0, input, vector],
+        };
         let tensors = vec![
             access(DataType::F32, scheme.places(self.point_bytes / F32), [columns, self.isa.lanes()]),
             access(weights.data_type(), [rows, taps(WIDTH).collect()], steps),
@@ -222,7 +232,8 @@ impl WinogradPlan {
             (!size.contains(&0)).then(|| self.output_kernel(lanes, size)).transpose()
         };
         let outputs = [[output(0, 0)?, output(0, 1)?], [output(1, 0)?, output(1, 1)?]];
-        let weights = self.choice.scheme.0[0].of_weights().into_iter().map(|factors| self.weights_kernel(lanes, &factors));
+        let weights =
+            self.choice.scheme.0[0].of_weights().into_iter().map(|factors| self.weights_kernel(lanes, &factors));
         Ok(Strip { first_column, vectors, weights: weights.collect::<Result<_>>()?, outputs })
     }
 
@@ -337,37 +348,52 @@ impl Winograd {
             self.tiler.run(&block, [image, staged]);
         }
         let (points, [_, image_view, products_view]) = (plan.choice.scheme.points(), &plan.views);
-call.depth = inputs;
-        for index in piece.tiles.clone() {
-            let panel = &self.panels[if (index + 1) * columns > outputs { self.panels.len() - 1 } else { 0 }];
-            let place = if plan.keeps_weights { index % (plan.grid.tiles / plan.grid.bands) } else { 0 };
-            let is_kept =
-                plan.keeps_weights && held.panels.get_mut(place).is_some_and(|held| held.replace(index) == Some(index));
-            let [rows, row_points] = plan.choice.scheme.0.map(Filter::points);
+        call.depth = inputs;
+        let [rows, row_points] = plan.choice.scheme.0.map(Filter::points);
+        let panel =
+            |index: usize| &self.panels[if (index + 1) * columns > outputs { self.panels.len() - 1 } else { 0 }];
+        for start in piece.tiles.clone().step_by(plan.span) {
+            let span = start..piece.tiles.end.min(start + plan.span);
+            let products = |index: usize| products.wrapping_add((index - start) * products_view.bytes);
             for row in 0..rows {
-                let first_point = if plan.keeps_weights { place * points + row * row_points } else { 0 };
-                let right = transformed.wrapping_add(first_point * plan.point_bytes);
-                for strip in panel.strips.iter().filter(|_| !is_kept) {
-                    let position = [piece.slab, index * columns + strip.first_column];
-                    let offset = (0..2).map(|axis| job.weights.desc.offset_along(axis, position[axis])).sum();
-                    let tensors = [right.wrapping_add(strip.first_column * F32), job.weights.at(run, offset)];
-                    // SAFETY: the strip lies inside the weights, and the row of points inside the scratch memory.
-                    unsafe { Transform::run(&strip.weights[row], [1, inputs, strip.vectors], tensors) };
-                }
-                for (column, point) in (row * row_points..).take(row_points).enumerate() {
-                    call.left = image.wrapping_add(point * image_view.group);
-                    call.right = right.wrapping_add(column * plan.point_bytes);
-                    call.streams[0] = products.wrapping_add(point * products_view.group);
-                    // SAFETY: the tables were built for this class of block.
-                    unsafe { Invocation::run_all(&panel.products[class], call) };
+                for index in span.clone() {
+                    let place = index % (plan.grid.tiles / plan.grid.bands);
+                    let first_point = if plan.keeps_weights { place * points + row * row_points } else { 0 };
+                    let is_kept = plan.keeps_weights && held.panels.get(place) == Some(&Some(index));
+                    let right = transformed.wrapping_add(first_point * plan.point_bytes);
+                    for strip in panel(index).strips.iter().filter(|_| !is_kept) {
+                        let position = [piece.slab, index * columns + strip.first_column];
+                        let offset = (0..2).map(|axis| job.weights.desc.offset_along(axis, position[axis])).sum();
+                        let tensors = [right.wrapping_add(strip.first_column * F32), job.weights.at(run, offset)];
+                        // SAFETY: the strip lies inside the weights, and the row of points inside the scratch memory.
+                        unsafe { Transform::run(&strip.weights[row], [1, inputs, strip.vectors], tensors) };
+                    }
+                    for (column, point) in (row * row_points..).take(row_points).enumerate() {
+                        call.left = image.wrapping_add(point * image_view.group);
+                        call.right = right.wrapping_add(column * plan.point_bytes);
+                        call.streams[0] = products(index).wrapping_add(point * products_view.group);
+                        // SAFETY: the tables were built for this class of block.
+                        unsafe { Invocation::run_all(&panel(index).products[class], call) };
+                    }
                 }
             }
-            for strip in &panel.strips {
-                let channel = piece.slab * outputs + index * columns + strip.first_column;
-                // SAFETY: the products of this block and panel were just made.
-                unsafe {
-                    self.interpolate(run, &block, strip, channel, products.wrapping_add(strip.first_column * F32))
-                };
+            for index in span {
+                if let Some(held) = held.panels.get_mut(index % (plan.grid.tiles / plan.grid.bands)) {
+                    *held = Some(index);
+                }
+                for strip in &panel(index).strips {
+                    let channel = piece.slab * outputs + index * columns + strip.first_column;
+                    // SAFETY: the products of this block and panel were just made.
+                    unsafe {
+                        self.interpolate(
+                            run,
+                            &block,
+                            strip,
+                            channel,
+                            products(index).wrapping_add(strip.first_column * F32),
+                        )
+                    };
+                }
             }
         }
     }
