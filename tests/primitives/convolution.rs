@@ -276,7 +276,8 @@ fn winograd_case(random: &mut Random) -> Case {
 #[test]
 fn winograd() {
     sweep(300, |random, target| {
-        let propagation = random.pick(&[Propagation::ForwardInference, Propagation::BackwardData]);
+        let propagation =
+            random.pick(&[Propagation::ForwardInference, Propagation::BackwardData, Propagation::BackwardWeights]);
         winograd_case(random).check(random, target, propagation, [F32; 3], 1e-5);
     });
 }

@@ -14,8 +14,7 @@ use crate::memory::{DataType, Dims, MemoryDesc};
 use crate::runtime::Target;
 pub use rows::rows;
 use task::{Stages, Task};
-pub use view::{Indexing, View};
-use view::{Piece, cut};
+pub use view::{Indexing, Piece, View, cut};
 
 /// The plan of a primitive that consists of maps. Those of one stage run together, and the stages in order.
 pub struct Nest {

@@ -55,7 +55,7 @@ impl Plan for DensePlan {
                     weights.offset_along(weights_axis::GROUP, group) + weights.offset_along(weights_axis::OUT, start);
                 tiles.push(ChannelTile {
                     class,
-                    image: if self.staged.is_present() { in_slab * self.view.group } else { in_place },
+                    image: if self.staged.is_present() { self.view.offset(in_slab * inputs) } else { in_place },
                     weights: weights.data_type().bytes(in_weights),
                     streams: builder
                         .streams

@@ -11,11 +11,14 @@ use super::staging::{Slab, Source, Stager, View};
 use super::sweep::{
     self, Blocks, PIXEL_AXES, Pixel, Sweep, WIDTH, combinations, digits, dot, has_pixel_strides, pixel_strides,
 };
+use super::winograd::{self, Filter, Interpolation, Scheme, Tiler};
 use crate::error::Result;
+use crate::jit::Kernel;
 use crate::kernel::gemm::{Call, Gemm, Product, RowRun, Stream, Tap, Tiles, Walk, unrolled};
+use crate::kernel::transform::Matrix;
 use crate::memory::{Argument, Attributes, DataType};
 use crate::primitive::conversion::Conversions;
-use crate::primitive::convolution::{Pass, WeightGradient, weights_axis};
+use crate::primitive::convolution::{Algorithm, Pass, WeightGradient, weights_axis};
 use crate::primitive::fusion::Tensor;
 use crate::primitive::reduction::Reduction;
 use crate::primitive::{Execution, Nested, Operation, Plan, Planner, Slot};
@@ -33,8 +36,12 @@ struct Side {
     band: usize,
     sweeps: Pixel<Sweep>,
     strides: Pixel<usize>,
+    /// What the GEMM reads, and with which sweeps.
     view: View,
+    read: Pixel<Sweep>,
     staged: Slot,
+    /// For Winograd's method, the block before it is taken to the points.
+    tiles: Option<(View, Slot)>,
 }
 
 impl Side {
@@ -59,7 +66,9 @@ struct GradientPlan {
     bias: Option<(Nested, [Slot; 2])>,
     /// In a full register tile.
     columns: usize,
-    /// Groups that are staged together.
+    /// For Winograd's method, whose `weights` are the sums at the points.
+    interpolation: Option<Interpolation>,
+    /// Groups that are staged together, or else Winograd's points.
     slab_groups: usize,
     /// A cell is a band of each side, in one slab of groups.
     cells: [usize; 3],
@@ -84,64 +93,101 @@ pub fn plan(job: WeightGradient, planner: &mut Planner) -> Result<Box<dyn Plan>>
     let mut images =
         [(job.input, weights_axis::IN, shape.in_channels), (job.output, weights_axis::OUT, shape.out_channels)];
     let pixels = images[1].0.desc.elements() / images[1].0.desc.dims()[1];
-    let tiling = |sliding: usize, other: usize| {
-        let cycles = |tile| tiled_cycles(isa, Product::Float, [sliding * shape.taps(), other, tile], pixels as f64).0;
-        tile_widths(isa, other).map(|tile| (cycles(tile), tile)).min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default()
+    let tiling = |rows: usize, columns: usize, steps: usize| {
+        let cycles = |tile| tiled_cycles(isa, Product::Float, [rows, columns, tile], steps as f64).0;
+        tile_widths(isa, columns)
+            .map(|tile| (cycles(tile), tile))
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .unwrap_or_default()
     };
+    let (inputs, outputs) = (shape.in_channels, shape.out_channels);
     // Without strides either image may slide, and the one with few channels should.
-    let tilings = [tiling(shape.in_channels, shape.out_channels), tiling(shape.out_channels, shape.in_channels)];
+    let tilings =
+        [(inputs, outputs), (outputs, inputs)].map(|(rows, columns)| tiling(rows * shape.taps(), columns, pixels));
     let swaps = shape.axes.iter().all(|axis| axis.stride == 1) && 1.3 * tilings[1].0 < tilings[0].0;
-    let (cycles, columns) = tilings[usize::from(swaps)];
+    let (mut cycles, mut columns) = tilings[usize::from(swaps)];
     images.rotate_left(swaps.into());
 
     let mut conversions = Conversions::default();
     for (image, _, channels) in &mut images {
-        if !has_pixel_strides(&image.desc)
-            || image.desc.blocks().len() > 1
-            || shape.groups > 1 && !channels.is_multiple_of(image.desc.block(1))
-        {
+        if !has_pixel_strides(&image.desc) || shape.groups > 1 && !channels.is_multiple_of(image.desc.block(1)) {
             conversions.channels_last(planner, image)?;
         }
     }
     let mut strides = images.each_ref().map(|(image, ..)| pixel_strides(&image.desc));
     let pass = if swaps { Pass::Scatter } else { Pass::Gather };
     let sliding = sweep::joined(shape.batch, shape.axes.each_ref().map(|axis| Sweep::whole(axis, pass)), &mut strides);
-    let sweeps = [sliding.clone(), sliding.each_ref().map(|sweep| Sweep::pointwise(sweep.outputs))];
+    let mut sweeps = [sliding.clone(), sliding.each_ref().map(|sweep| Sweep::pointwise(sweep.outputs))];
+
+    let estimate = |scheme: Scheme| {
+        let (tiles, [ins, outs]) = (scheme.tiles(&sliding), [inputs, outputs].map(|count| count.div_ceil(isa.lanes())));
+        let (products, columns) = tiling(inputs, outputs, tiles);
+        let transforms = (2 * tiles * (ins + outs) + 3 * inputs * outs) as f64 * scheme.transform_cycles();
+        (scheme, scheme.points() as f64 * products + transforms, columns)
+    };
+    let schemes = Scheme::candidates(job.algorithm, &sliding).filter(|_| !swaps && pixels > 0).map(estimate);
+    let best = schemes.min_by(|left, right| left.1.total_cmp(&right.1));
+    let mut interpolation = None;
+    if let Some(best) = best.filter(|best| job.algorithm == Algorithm::Winograd || best.1 < 0.9 * cycles) {
+        winograd::announce(planner);
+        (cycles, columns, sweeps) = (best.1, best.2, sweeps.each_ref().map(|sweeps| best.0.tiled(sweeps)));
+        interpolation = Some(Interpolation::new(planner, &mut conversions, best.0, job.weights.clone())?);
+    }
+    let points = interpolation.as_ref().map(|interpolation| interpolation.scheme.points());
+
     // A block's vectors are read again for every tile of rows. Sizes ignore the threads, as they set the sums' order.
-    let most_pixels = (target.l1_bytes * super::plan::tune("W", 4) / 8 / (4 * columns.max(16))).max(96);
-    let sizes = sweep::block_sizes(&sliding, 8, 3, |sizes| sizes.iter().product::<usize>() <= most_pixels).next();
+    let most_pixels = match points {
+        Some(_) => super::plan::tune("WT", 64),
+        None => (target.l1_bytes * super::plan::tune("W", 4) / 8 / (4 * columns.max(8))).max(96),
+    };
+    let sizes = sweep::block_sizes(&sweeps[0], 8, 3, |sizes| sizes.iter().product::<usize>() <= most_pixels).next();
     let sizes = sizes.expect("some block size is offered");
+    let blocks = std::array::from_fn(|axis| Blocks::new(&sweeps[0][axis], sizes[axis]));
     let sides = std::array::from_fn(|side| {
         let (image, axis, channels) = images[side].clone();
         let (sweeps, strides) = (sweeps[side].clone(), strides[side]);
-        Side { image, axis, channels, band: channels, sweeps, strides, view: View::default(), staged: Slot::ABSENT }
+        let read = sweeps.clone().map(|sweep| if points.is_some() { Sweep::pointwise(sweep.outputs) } else { sweep });
+        let (view, staged) = Default::default();
+        Side { image, axis, channels, band: channels, sweeps, strides, view, read, staged, tiles: None }
     });
     let mut plan = GradientPlan {
         target,
         conversions,
         sides,
-        weights: job.weights,
+        weights: interpolation.as_ref().map_or(job.weights, |interpolation| interpolation.sums.clone()),
+        interpolation,
         bias,
         columns,
         slab_groups: 1,
         cells: [0; 3],
-        blocks: std::array::from_fn(|axis| Blocks::new(&sliding[axis], sizes[axis])),
+        blocks,
         parts: target.threads_for(cycles * shape.groups as f64),
         sharers: 1,
         partials: Slot::ABSENT,
     };
-    plan.divide(shape.groups, shape.taps(), planner.attributes.deterministic);
+    let taps = if points.is_some() { 1 } else { shape.taps() };
+    plan.divide(shape.groups, taps, points, planner.attributes.deterministic);
     for (index, side) in plan.sides.iter_mut().enumerate() {
-        let slab = Slab { groups: plan.slab_groups, channels: side.band };
-        side.view = match index == 0 && side.image.desc.offset_along(1, 1) > 1 {
-            true => View::by_channel(&side.sweeps, sizes, slab, [false; PIXEL_AXES]),
-            false => View::by_pixel(&side.sweeps, sizes, slab, DataType::F32, 1),
-        };
+        let band = Slab { groups: 1, channels: side.band };
+        // Planes a vector wide keep the GEMM's walk along the pixels within few pages and cache lines.
+        let vectors = Slab { groups: side.band.div_ceil(isa.lanes()), channels: isa.lanes() };
+        let slab = Slab { groups: plan.slab_groups, ..band };
         // A vector at the last pixel is read whole.
-        side.staged = planner.scratch_each(plan.parts, side.view.bytes.saturating_add(4 * isa.lanes()));
+        let mut reserve = |view: &View| planner.scratch_each(plan.parts, view.bytes.saturating_add(4 * isa.lanes()));
+        side.view = if let Some(points) = points {
+            let tiles = View::by_pixel(&side.sweeps, sizes, band, DataType::F32, 1);
+            side.tiles = Some((tiles.clone(), reserve(&tiles)));
+            View::by_point(sizes, vectors, points)
+        } else if index == 0 && side.image.desc.offset_along(1, 1) > 1 {
+            View::by_channel(&side.sweeps, sizes, slab, [false; PIXEL_AXES])
+        } else {
+            let planes = if slab.groups > 1 || side.band < isa.lanes() { slab } else { vectors };
+            View::by_group(&side.sweeps, sizes, planes, DataType::F32, 1)
+        };
+        side.staged = reserve(&side.view);
     }
     let vectors = plan.sides[1].band.div_ceil(columns) * columns.div_ceil(isa.lanes());
-    let cell_bytes = plan.slab_groups * plan.sides[0].band * shape.taps() * vectors * isa.lanes() * 4;
+    let cell_bytes = plan.slab_groups * plan.sides[0].band * taps * vectors * isa.lanes() * 4;
     let sets = if plan.sharers == 1 { plan.parts } else { plan.sharers * plan.cells.iter().product::<usize>() };
     plan.partials = planner.scratch_each(sets, cell_bytes);
     Ok(Box::new(plan))
@@ -153,13 +199,13 @@ impl GradientPlan {
     }
 
     /// Chooses the cells, and how many parts share one, by the estimated cycles of the slowest part.
-    fn divide(&mut self, groups: usize, taps: usize, deterministic: bool) {
+    fn divide(&mut self, groups: usize, taps: usize, points: Option<usize>, deterministic: bool) {
         /// For each element that is staged, and for each partial sum that goes to another core.
         const STAGING_CYCLES: f64 = 0.4;
         const SHARING_CYCLES: f64 = 1.0;
         let (parts, blocks) = (self.parts, self.block_counts().iter().product::<usize>());
         let block_pixels: usize = self.blocks.iter().map(|blocks| blocks.size).product();
-        let widest = (self.target.l2_bytes / 4 / (4 * block_pixels)).min((1 << 12) / taps);
+        let widest = (self.target.l2_bytes / 2 / (4 * block_pixels)).min((1 << 12) / points.unwrap_or(taps));
         let bands = |side: usize, least: usize| {
             let Side { image, axis, channels, .. } = &self.sides[side];
             let blocks = [image.desc.block(1), self.weights.desc.block(*axis)];
@@ -177,8 +223,9 @@ impl GradientPlan {
         let together = (1..=groups.min(64 / channels[0].max(channels[1]))).rfind(|&count| groups.is_multiple_of(count));
         let mut best = f64::INFINITY;
         for bands in row_bands.iter().flat_map(|&rows| column_bands.iter().map(move |&columns| [rows, columns])) {
-            for slab_groups in [together.filter(|_| bands == channels).unwrap_or(1), 1] {
-                let cells = [groups / slab_groups, channels[0].div_ceil(bands[0]), channels[1].div_ceil(bands[1])];
+            for real_groups in [together.filter(|_| bands == channels && points.is_none()).unwrap_or(1), 1] {
+                let slab_groups = points.unwrap_or(real_groups);
+                let cells = [groups / real_groups, channels[0].div_ceil(bands[0]), channels[1].div_ceil(bands[1])];
                 let sums = (slab_groups * bands[0] * bands[1] * taps) as f64;
                 let staged = bands.map(|band| (slab_groups * band).max(16)).iter().sum::<usize>() as f64;
                 let block =
@@ -198,6 +245,11 @@ impl GradientPlan {
         }
     }
 
+    /// The groups of the images in a slab.
+    fn image_groups(&self) -> usize {
+        if self.interpolation.is_some() { 1 } else { self.slab_groups }
+    }
+
     fn weight(&self, axis: usize, index: usize) -> usize {
         self.weights.desc.offset_along(axis, index)
     }
@@ -205,23 +257,23 @@ impl GradientPlan {
     /// The kernels for some columns of one group, over `channels` channels of the sliding image.
     fn invocations(&self, block: Pixel<&Range<usize>>, channels: usize, columns: &[usize]) -> Result<Vec<Invocation>> {
         let ([sliding, other], isa) = (&self.sides, self.target.isa);
-        let [left, right] = self.sides.each_ref().map(|side| side.view.position_steps(&side.sweeps));
-        let taps = sliding.sweeps.each_ref().map(|sweep| sweep.phases[0].clone());
+        let [left, right] = self.sides.each_ref().map(|side| side.view.position_steps(&side.read));
+        let taps = sliding.read.each_ref().map(|sweep| sweep.phases[0].clone());
         let mut runs = Vec::new();
         for tap in combinations(&taps) {
             let in_image: usize =
-                (0..PIXEL_AXES).map(|axis| sliding.view.tap(&sliding.sweeps, axis, tap[axis].offset)).sum();
+                (0..PIXEL_AXES).map(|axis| sliding.view.tap(&sliding.read, axis, tap[axis].offset)).sum();
             let in_weights: usize =
                 (1..PIXEL_AXES).map(|axis| self.weight(weights_axis::IN + axis, tap[axis].index)).sum();
             let row = |channel: usize| {
                 let offsets =
-                    [in_image + channel * sliding.view.channel, in_weights + self.weight(sliding.axis, channel)];
+                    [in_image + sliding.view.offset(channel), in_weights + self.weight(sliding.axis, channel)];
                 offsets.map(|offset| offset as isize)
             };
             // Rows of the image at which the tap meets only padding are skipped.
             let lines: Pixel<_> = std::array::from_fn(|axis| match axis {
                 WIDTH => 0..1,
-                _ => sliding.sweeps[axis].positions_inside(tap[axis].offset, block[axis]),
+                _ => sliding.read[axis].positions_inside(tap[axis].offset, block[axis]),
             });
             runs.extend(RowRun::join((0..channels).map(row), lines));
         }
@@ -241,7 +293,7 @@ impl GradientPlan {
             left: Walk::even(left[WIDTH], steps),
             right: Walk::even(right[WIDTH], steps),
             right_type: DataType::F32,
-            right_vectors: (0..vectors).map(|vector| vector * isa.lanes() * other.view.channel).collect(),
+            right_vectors: (0..vectors).map(|vector| other.view.offset(vector * isa.lanes())).collect(),
             right_is_padded: true,
             has_taps: true,
             has_tail: !width.is_multiple_of(steps),
@@ -260,7 +312,8 @@ impl GradientPlan {
 struct Gradient {
     plan: GradientPlan,
     /// For each side, and each class of its bands.
-    stagers: [Vec<Stager>; 2],
+    stagers: [Vec<(Stager, Option<Tiler>)>; 2],
+    interpolation: Option<Kernel>,
     /// For each class of the vectors' bands: the class of each tile of columns in it.
     tiles: Vec<Vec<usize>>,
     /// For each class of block, of the sliding image's bands, and of tile.
@@ -270,11 +323,16 @@ struct Gradient {
 impl Plan for GradientPlan {
     fn build(&self) -> Result<Box<dyn Operation>> {
         let ([sliding, other], sizes) = (&self.sides, self.blocks.map(|blocks| blocks.size));
-        let stagers = |side: &Side| {
+        let stagers = |side: &Side, matrix: fn(Filter) -> Matrix| {
+            let (isa, staged) = (self.target.isa, side.tiles.as_ref().map_or(&side.view, |tiles| &tiles.0));
             let stager = |channels| {
-                let slab = Slab { groups: self.slab_groups, channels };
+                let slab = Slab { groups: self.image_groups(), channels };
                 let source = Source { image: &side.image.desc, strides: side.strides, zero_points: None, slab };
-                Stager::new(self.target.isa, &source, &side.sweeps, sizes, &side.view, DataType::F32)
+                let tiler = |&Interpolation { scheme, .. }| {
+                    Tiler::new(isa, (scheme, scheme.0.map(matrix)), &side.sweeps, [&side.view, staged], channels)
+                };
+                let tiler = self.interpolation.as_ref().map(tiler).transpose()?;
+                Ok((Stager::new(isa, &source, &side.sweeps, sizes, staged, DataType::F32)?, tiler))
             };
             side.band_sizes().map(stager).collect::<Result<Vec<_>>>()
         };
@@ -297,7 +355,8 @@ impl Plan for GradientPlan {
         };
         Ok(Box::new(Gradient {
             plan: self.clone(),
-            stagers: [stagers(sliding)?, stagers(other)?],
+            stagers: [stagers(sliding, Filter::of_inputs)?, stagers(other, Filter::of_outputs)?],
+            interpolation: self.interpolation.as_ref().map(Interpolation::kernel).transpose()?,
             tiles,
             programs: combinations(&examples).map(programs).collect::<Result<_>>()?,
         }))
@@ -330,6 +389,9 @@ impl Operation for Gradient {
                 // SAFETY: with no depth, only the cell's sums are read.
                 unsafe { self.multiply(run, 0, cell, 0, &mut call) };
             });
+            if let Some((interpolation, kernel)) = self.plan.interpolation.as_ref().zip(self.interpolation.as_ref()) {
+                interpolation.run(run, kernel, parts);
+            }
             Ok(())
         })
     }
@@ -346,14 +408,22 @@ impl Gradient {
         let blocks = share(counts.iter().product(), plan.sharers, part % plan.sharers);
         let mut staged_class = None;
         for index in blocks.clone() {
-            let (block, class) = sweep::locate(&plan.blocks, digits(index, counts));
+            let (block, class) = sweep::locate(&plan.blocks, {
+                // Blocks of one class follow each other, which spares zeroing their padding.
+                let [depth, height, width, batch] = digits(index, [counts[1], counts[2], counts[3], counts[0]]);
+                [batch, depth, height, width]
+            });
             let is_new = staged_class.replace(class) != Some(class);
             for ((side, stagers), band) in plan.sides.iter().zip(&self.stagers).zip(bands) {
-                let first = side.image.desc.offset_along(1, slab * plan.slab_groups * side.channels + band * side.band);
-                let image = run.pointer(side.image.slot).wrapping_add(side.image.desc.data_type().bytes(first));
-                let pointers = [run.part(side.staged, part), image, std::ptr::null_mut()];
-                // SAFETY: the tile was sized from the view, and the band starts on a block of channels.
-                unsafe { stagers[side.band_class(band)].fill(&block, pointers, is_new) };
+                let first = slab * plan.image_groups() * side.channels + band * side.band;
+                let image = side.image.at(run, side.image.desc.offset_along(1, first));
+                let staged = run.part(side.tiles.as_ref().map_or(side.staged, |tiles| tiles.1), part);
+                let (stager, tiler) = &stagers[side.band_class(band)];
+                // SAFETY: the scratch memory was sized from the views, and the band starts on a block of channels.
+                unsafe {
+                    stager.fill(&block, [staged, image, std::ptr::null_mut()], is_new);
+                    tiler.iter().for_each(|tiler| tiler.run(&block, [run.part(side.staged, part), staged]));
+                }
             }
             (call.depth, call.resume) = (block[WIDTH].len(), usize::from(index > blocks.start));
             call.suspend = usize::from(plan.sharers > 1 || index + 1 < blocks.end);
@@ -370,13 +440,15 @@ impl Gradient {
         for group in 0..plan.slab_groups {
             let first = plan.weight(weights_axis::GROUP, slab * plan.slab_groups + group)
                 + plan.weight(sliding.axis, rows * sliding.band);
-            call.left = run.part(sliding.staged, part).wrapping_add(group * sliding.view.group);
+            let staged = |side: &Side, channel: usize| {
+                let (point, first) = if side.tiles.is_some() { (group, 0) } else { (0, group * side.band) };
+                run.part(side.staged, part).wrapping_add(point * side.view.point + side.view.offset(first + channel))
+            };
+            call.left = staged(sliding, 0);
             for (index, &tile) in self.tiles[other.band_class(columns)].iter().enumerate() {
-                let (column, staged) = (index * plan.columns, run.part(other.staged, part));
-                let offset = first + plan.weight(other.axis, columns * other.band + column);
-                call.right = staged.wrapping_add(group * other.view.group + column * other.view.channel);
-                call.streams[0] =
-                    run.pointer(plan.weights.slot).wrapping_add(plan.weights.desc.data_type().bytes(offset));
+                call.right = staged(other, index * plan.columns);
+                let column = columns * other.band + index * plan.columns;
+                call.streams[0] = plan.weights.at(run, first + plan.weight(other.axis, column));
                 // SAFETY: the caller's contract; the kernels were built for these classes.
                 unsafe { Invocation::run_all(&self.programs[class][sliding.band_class(rows)][tile], call) };
             }

@@ -2,7 +2,7 @@
 
 use super::cost::{self, Orientation};
 use super::grid::Grid;
-use super::staging::{Slab, View, can_stage};
+use super::staging::{Slab, View};
 use super::sweep::{self, HEIGHT, PIXEL_AXES, Pixel, Sweep, WIDTH, has_pixel_strides, pixel_strides};
 use super::weights;
 use super::winograd::Choice;
@@ -69,7 +69,7 @@ pub fn plan(mut job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>
     let (target, isa) = (planner.target, planner.target.isa);
     let (product, (inputs, outputs)) = (super::product(&job, isa), job.channels());
     let mut conversions = Conversions::default();
-    if !can_stage(&job.input.desc, job.shape.groups, inputs, product.pack()) {
+    if !has_pixel_strides(&job.input.desc) {
         conversions.channels_last(planner, &mut job.input)?;
     }
     for operand in job.fusion.operands.iter_mut().filter(|operand| !has_pixel_strides(&operand.desc)) {
@@ -179,7 +179,7 @@ impl DensePlan {
     fn staged_view(&self, sizes: Pixel<usize>) -> View {
         let (sweeps, is_plane) = (&self.sweeps, self.orientation == Orientation::Plane);
         if self.by_channels() {
-            return View::by_pixel(sweeps, sizes, self.slab, self.product.left_type(), self.product.pack());
+            return View::by_group(sweeps, sizes, self.slab, self.product.left_type(), self.product.pack());
         }
         let mut unfold = [false; PIXEL_AXES];
         unfold[WIDTH] = is_plane || sweeps[WIDTH].stride > 1;

@@ -12,7 +12,10 @@ use crate::error::Result;
 use crate::kernel::epilogue::{Epilogue, Step};
 use crate::kernel::map::{Loop, Map};
 use crate::memory::{BinaryAlgorithm, DataType, MemoryDesc};
+use crate::primitive::Slot;
+use crate::primitive::fusion::Tensor;
 use crate::primitive::geometry::steps_inside;
+use crate::primitive::nest::{Piece, cut};
 use crate::runtime::Isa;
 
 const LINE: usize = 64;
@@ -37,7 +40,11 @@ pub struct View {
     /// An unfolded axis holds all positions for one offset, then for the next: this far on. Elsewhere it is 0.
     unfolded: Pixel<usize>,
     pub channel: usize,
-    pub group: usize,
+    /// From each run of `group_channels` channels to the next.
+    group: usize,
+    group_channels: usize,
+    /// From one of Winograd's points to the next.
+    pub point: usize,
     /// Of a staged tile.
     pub bytes: usize,
 }
@@ -55,7 +62,15 @@ impl View {
         if pixel.is_multiple_of(8 * LINE) {
             pixel += LINE;
         }
-        Self { channel: data_type.size(), group, ..Self::pixels(sweeps, sizes, [false; PIXEL_AXES], pixel) }
+        let view = Self::pixels(sweeps, sizes, [false; PIXEL_AXES], pixel);
+        Self { channel: data_type.size(), group, group_channels: slab.channels, ..view }
+    }
+
+    /// A tile with a plane for each group of `slab`, laid out as by [`Self::by_pixel`].
+    pub fn by_group(sweeps: &Pixel<Sweep>, sizes: Pixel<usize>, slab: Slab, data_type: DataType, pack: usize) -> Self {
+        let plane = Self::by_pixel(sweeps, sizes, Slab { groups: 1, ..slab }, data_type, pack);
+        let group = odd_lines(plane.bytes);
+        Self { group, bytes: group.saturating_mul(slab.groups), ..plane }
     }
 
     /// An f32 tile with a plane for each channel. Positions are adjacent along the axes in `unfold`.
@@ -64,14 +79,19 @@ impl View {
         let channel = odd_lines(plane.bytes);
         let group = channel.saturating_mul(slab.channels);
         // A vector at the last position is read whole.
-        Self { channel, group, bytes: group.saturating_mul(slab.groups).saturating_add(LINE), ..plane }
+        let bytes = group.saturating_mul(slab.groups).saturating_add(LINE);
+        Self { channel, group, group_channels: slab.channels, bytes, ..plane }
     }
 
-    /// An f32 tile of positions with adjacent channels for each of Winograd's points, which count as groups.
-    pub fn by_point(sizes: Pixel<usize>, channels: usize, points: usize) -> Self {
-        let slab = Slab { groups: 1, channels };
-        let point = Self::by_pixel(&sizes.map(Sweep::pointwise), sizes, slab, DataType::F32, 1);
-        Self { group: odd_lines(point.bytes), bytes: points * odd_lines(point.bytes), ..point }
+    /// An f32 tile of positions for each of Winograd's points, laid out as by [`Self::by_group`].
+    pub fn by_point(sizes: Pixel<usize>, slab: Slab, points: usize) -> Self {
+        let view = Self::by_group(&sizes.map(Sweep::pointwise), sizes, slab, DataType::F32, 1);
+        Self { point: odd_lines(view.bytes), bytes: points * odd_lines(view.bytes), ..view }
+    }
+
+    /// Bytes to a channel of the slab in a staged tile.
+    pub fn offset(&self, channel: usize) -> usize {
+        channel / self.group_channels.max(1) * self.group + channel % self.group_channels.max(1) * self.channel
     }
 
     fn pixels(sweeps: &Pixel<Sweep>, sizes: Pixel<usize>, mut unfold: Pixel<bool>, pixel: usize) -> Self {
@@ -104,15 +124,6 @@ impl View {
     }
 }
 
-/// Whether slabs of the image's channels can be staged into steps of `pack`, given that they start on its blocks.
-pub fn can_stage(image: &MemoryDesc, groups: usize, channels: usize, pack: usize) -> bool {
-    match image.blocks() {
-        [] => true,
-        [(1, _)] => groups == 1 || channels.is_multiple_of(pack),
-        _ => false,
-    }
-}
-
 /// What a [`Stager`] copies.
 pub struct Source<'a> {
     pub image: &'a MemoryDesc,
@@ -128,7 +139,7 @@ pub struct Stager {
     /// Bytes from input to input in the image.
     strides: Pixel<usize>,
     /// Each copies some of the channels, from these bytes into the tile, the image and the zero points.
-    copies: ArrayVec<(Map, [usize; 3]), 2>,
+    copies: Vec<(Map, [usize; 3])>,
     /// The axes whose extents the copies are given, and what those are multiplied by.
     given: ArrayVec<(usize, usize), PIXEL_AXES>,
     /// The tile has lanes that no copy writes.
@@ -147,30 +158,21 @@ impl Stager {
         let Source { image, strides, zero_points, slab } = *source;
         let types = [staged, image.data_type(), zero_points.map_or(DataType::S32, MemoryDesc::data_type)];
         let tensors = 2 + usize::from(zero_points.is_some());
-        let shift = zero_points.map_or(0, |desc| usize::from(desc.dims()[1] > 1));
         let along = |extent: Option<usize>, strides: [usize; 3]| Loop {
             extent,
             strides: strides[..tensors].iter().map(|&stride| stride as isize).collect(),
         };
-        let (channel, total) = (view.channel / staged.size(), slab.groups * slab.channels);
-        let has_gaps = view.group != view.channel * slab.channels;
-        let steps = |channels: usize| [channels * channel, image.offset_along(1, channels), channels * shift];
-        // (extent, strides) of the loops over channels, for each copy, and the channel that it starts at.
-        let mut parts = match image.block(1) {
-            1 if has_gaps => {
-                let [_, group, group_shift] = steps(slab.channels);
-                vec![(
-                    vec![(slab.groups, [view.group / staged.size(), group, group_shift]), (slab.channels, steps(1))],
-                    0,
-                )]
-            }
-            1 => vec![(vec![(total, steps(1))], 0)],
-            block => vec![
-                (vec![(total / block, steps(block)), (block, steps(1))], 0),
-                (vec![(total % block, steps(1))], total / block * block),
-            ],
+        let (size, total) = (staged.size(), slab.groups * slab.channels);
+        let is_even = total <= view.group_channels || view.group == view.channel * view.group_channels;
+        let has_gaps = !(view.group_channels * size).is_multiple_of(4);
+        let tile = match is_even {
+            true => MemoryDesc::with_layout(&[total], staged, &[view.channel / size], &[], 0)?,
+            false => MemoryDesc::with_layout(&[total], staged, &[view.group / size], &[(0, view.group_channels)], 0)?,
         };
-        parts.retain(|(loops, _)| loops.iter().all(|&(extent, _)| extent > 0));
+        let channels_of = |desc: &MemoryDesc| desc.select_axes(&[Some(1)]);
+        let descs = [Ok(tile), channels_of(image)].into_iter().chain(zero_points.map(channels_of));
+        let views = descs.map(|desc| Ok(Tensor { slot: Slot::ABSENT, desc: desc? }.into()));
+        let mut pieces = if total == 0 { Vec::new() } else { cut(&[total], &views.collect::<Result<Vec<_>>>()?) };
 
         let mut pixel_loops: Vec<(usize, [usize; 3])> = Vec::new();
         for (axis, sweep) in sweeps.iter().enumerate() {
@@ -182,26 +184,28 @@ impl Stager {
         }
         let mut given: ArrayVec<_, PIXEL_AXES> = pixel_loops.iter().map(|&(axis, _)| (axis, 1)).collect();
         // A row whose pixels and channels are all adjacent is one run.
-        if let (Some((WIDTH, pixel)), [(loops, _)]) = (pixel_loops.last_mut(), &mut parts[..])
-            && let [(channels, step)] = loops[..]
-            && step.map(|stride| stride * channels) == *pixel
+        if let (Some((WIDTH, pixel)), [Piece { loops, .. }]) = (pixel_loops.last_mut(), &mut pieces[..])
+            && let [Loop { strides, .. }] = &loops[..]
+            && strides.iter().zip(*pixel).all(|(&channel, pixel)| channel as usize * total == pixel)
         {
-            (*pixel, *loops) = (step, Vec::new());
-            given.last_mut().into_iter().for_each(|given| given.1 = channels);
+            (*pixel, *loops) = (pixel.map(|stride| stride / total), Vec::new());
+            given.last_mut().into_iter().for_each(|given| given.1 = total);
         }
 
         let epilogue = Epilogue(zero_points.iter().map(|_| Step::Binary(BinaryAlgorithm::Subtract, 0)).collect());
-        let copy = |(channel_loops, first): &(Vec<(usize, [usize; 3])>, usize)| {
+        let copy = |piece: Piece| {
             let mut loops: Vec<Loop> = pixel_loops.iter().map(|&(_, strides)| along(None, strides)).collect();
-            for &(extent, strides) in channel_loops {
+            for channels in piece.loops {
                 // Each loop goes outside those with shorter strides in the image, so that it is read in order.
-                let place = loops.iter().position(|inner| inner.strides[1] < strides[1] as isize && channel > 1);
-                loops.insert(place.unwrap_or(loops.len()), along(Some(extent), strides));
+                let place =
+                    loops.iter().position(|inner| inner.strides[1] < channels.strides[1] && view.channel > size);
+                loops.insert(place.unwrap_or(loops.len()), channels);
             }
-            let starts = std::array::from_fn(|tensor| types[tensor].bytes(steps(*first)[tensor]));
-            Ok((Map::new(isa, &types[..tensors], &loops, &epilogue)?, starts))
+            let start =
+                |tensor: usize| piece.offsets.get(tensor).map_or(0, |&offset| types[tensor].bytes(offset as usize));
+            Ok((Map::new(isa, &types[..tensors], &loops, &epilogue)?, std::array::from_fn(start)))
         };
-        let copies = parts.iter().map(copy).collect::<Result<_>>()?;
+        let copies = pieces.into_iter().map(copy).collect::<Result<_>>()?;
         let strides = strides.map(|stride| types[1].bytes(stride));
         Ok(Self { view: view.clone(), sweeps: sweeps.clone(), strides, copies, given, has_gaps })
     }

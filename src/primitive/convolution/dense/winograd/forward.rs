@@ -109,8 +109,8 @@ impl Choice {
 
         let (sizes, points) = (grid.sizes(), scheme.points());
         let staged = View::by_pixel(&sweeps, sizes, Slab { groups: 1, channels: inputs }, DataType::F32, 1);
-        let image = View::by_point(sizes, inputs.next_multiple_of(isa.lanes()), points);
-        let products = View::by_point(sizes, columns, points);
+        let image = View::by_point(sizes, Slab { groups: 1, channels: inputs.next_multiple_of(isa.lanes()) }, points);
+        let products = View::by_point(sizes, Slab { groups: 1, channels: columns }, points);
         let point_bytes = odd_lines(inputs * columns * F32);
         // Transformed weights are kept for the next block only while they stay near the core.
         let keeps_weights = groups == 1
@@ -219,7 +219,7 @@ impl WinogradPlan {
         let mut tensors: Vec<Access> =
             job.streams().map(|stream| &stream.desc).zip(&strides[1..]).map(access).collect();
         let steps = [products.pitch[HEIGHT] / F32, products.pitch[WIDTH] / F32, self.isa.lanes()];
-        let places = scheme.places(products.group / F32);
+        let places = scheme.places(products.point / F32);
         tensors.insert(1, Access { data_type: DataType::F32, places, lanes: evenly(lanes, 1), steps });
         let matrices = [0, 1].map(|axis| transposed(scheme.0[axis].of_outputs())[..size[axis]].to_vec());
         Kernel::new(self.isa, &Transform { matrices, epilogue: job.fusion.epilogue.clone(), tensors })
@@ -369,9 +369,9 @@ impl Winograd {
                         unsafe { Transform::run(&strip.weights[row], [1, inputs, strip.vectors], tensors) };
                     }
                     for (column, point) in (row * row_points..).take(row_points).enumerate() {
-                        call.left = image.wrapping_add(point * image_view.group);
+                        call.left = image.wrapping_add(point * image_view.point);
                         call.right = right.wrapping_add(column * plan.point_bytes);
-                        call.streams[0] = products(index).wrapping_add(point * products_view.group);
+                        call.streams[0] = products(index).wrapping_add(point * products_view.point);
                         // SAFETY: the tables were built for this class of block.
                         unsafe { Invocation::run_all(&panel(index).products[class], call) };
                     }

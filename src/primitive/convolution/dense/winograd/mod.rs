@@ -4,9 +4,11 @@
 //! then multiplies them over the channels, and the products are interpolated into a tile of outputs.
 
 mod forward;
+mod gradient;
 mod tiler;
 
 pub use forward::Choice;
+pub use gradient::Interpolation;
 pub use tiler::Tiler;
 
 use super::sweep::{HEIGHT, Pixel, Sweep, WIDTH};

@@ -31,15 +31,17 @@ impl Tiler {
     ) -> Result<Self> {
         let (lanes, size) = (isa.lanes(), size_of::<f32>());
         let steps = [points.pitch, staged.position_steps(sweeps)];
-        let access = |steps: Pixel<usize>, places| Access {
+        let access = |view: &View, steps: Pixel<usize>, places| Access {
             data_type: DataType::F32,
             places,
             lanes: evenly(lanes, 1),
-            steps: [steps[HEIGHT] / size, steps[WIDTH] / size, lanes],
+            steps: [steps[HEIGHT] / size, steps[WIDTH] / size, view.offset(lanes) / size],
         };
         let inputs = |axis: usize| sweeps[axis].offsets.iter().map(|&at| staged.tap(sweeps, axis, at) / size).collect();
-        let tensors =
-            vec![access(steps[0], scheme.places(points.group / size)), access(steps[1], [HEIGHT, WIDTH].map(inputs))];
+        let tensors = vec![
+            access(points, steps[0], scheme.places(points.point / size)),
+            access(staged, steps[1], [HEIGHT, WIDTH].map(inputs)),
+        ];
         let kernel = Kernel::new(isa, &Transform { matrices, epilogue: Epilogue::default(), tensors })?;
         Ok(Self { kernel, vectors: channels.div_ceil(lanes), steps })
     }
