@@ -110,11 +110,14 @@ pub unsafe extern "C" fn dnnl_primitive_execute(
     // SAFETY: the caller's contract, which covers the buffers of its memory objects.
     boundary(|| unsafe {
         let (primitive, _, arguments) = (borrow(primitive)?, borrow(stream)?, borrow_slice(args, nargs)?);
-        primitive.execute(|Argument(wanted)| {
-            let memory =
-                arguments.iter().filter(|entry| entry.arg == wanted).find_map(|entry| entry.memory.as_ref())?;
-            Some(Given { desc: memory.desc(), buffers: std::array::from_fn(|index| memory.handle(index)) })
-        })
+        primitive.execute(
+            #[inline(always)]
+            |Argument(wanted)| {
+                let memory =
+                    arguments.iter().filter(|entry| entry.arg == wanted).find_map(|entry| entry.memory.as_ref())?;
+                Some(Given { desc: memory.desc(), buffers: std::array::from_fn(|index| memory.handle(index)) })
+            },
+        )
     })
 }
 

@@ -286,14 +286,16 @@ impl MemoryDesc {
 }
 
 impl PartialEq for MemoryDesc {
-    /// Every execution compares each of its tensors, so this keeps clear of calls to `memcmp`.
-    #[inline]
+    /// Every execution compares each of its tensors, so this compares whole arrays, without branches or calls.
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        let header = |desc: &Self| (desc.data_type, desc.rank, desc.offset, desc.format);
-        let axis = |desc: &Self, axis: usize| (desc.dims[axis], desc.strides[axis]);
+        let differ = |left: &[usize], right: &[usize]| left.iter().zip(right).fold(0, |bits, (a, b)| bits | (a ^ b));
+        let header = |desc: &Self| (desc.data_type, desc.rank, desc.block_count, desc.offset);
         header(self) == header(other)
-            && (0..self.rank()).all(|index| axis(self, index) == axis(other, index))
-            && self.blocks() == other.blocks()
+            && self.format == other.format
+            && differ(&self.dims, &other.dims) | differ(&self.strides, &other.strides) == 0
+            && (self.block_count == 0
+                || differ(self.block_columns.as_flattened(), other.block_columns.as_flattened()) == 0)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The host's OpenMP runtime, if it has one: two spinning pools in one process ruin each other.
 
 use super::fork;
-use super::threads::Job;
+use super::threads::{Job, fetch_frames};
 use std::ffi::{CStr, CString, c_int, c_uint, c_void};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
@@ -100,6 +100,7 @@ impl Runtime {
 
     pub(super) fn run(&self, job: &Job) {
         unsafe extern "C" fn member(context: *mut c_void) {
+            fetch_frames(context.addr());
             // SAFETY: `run` passes this pair, which outlives the region.
             let (runtime, job) = unsafe { &*context.cast::<(&Runtime, Job)>() };
             job.run((runtime.thread)() as usize, (runtime.threads)() as usize);

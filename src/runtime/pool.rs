@@ -5,7 +5,7 @@
 //! joined: the library is linked to stay mapped after `dlclose`.
 
 use super::settings::{self, Setting};
-use super::threads::Job;
+use super::threads::{Job, fetch_frames};
 use super::{fork, openmp};
 use crossbeam::sync::{Parker, Unparker};
 use crossbeam::utils::CachePadded;
@@ -60,6 +60,8 @@ struct Worker {
 #[derive(Default)]
 struct Mailbox {
     state: AtomicU32,
+    /// For [`fetch_frames`], which need not wait until the job is won.
+    stack: AtomicUsize,
     /// With the number of threads that share it. The caller's while `EMPTY`, the worker's while `TAKEN`.
     job: UnsafeCell<Option<(Job<'static>, usize)>>,
 }
@@ -119,6 +121,7 @@ impl Team {
         for (worker, _) in workers {
             // SAFETY: mailboxes are empty between jobs.
             unsafe { *worker.mailbox.job.get() = Some((lent, threads)) };
+            worker.mailbox.stack.store(job.stack(), Relaxed);
             worker.mailbox.state.store(POSTED, Release);
         }
         // With the fence in `serve`: either we see that a worker parks, or it sees its job.
@@ -147,7 +150,13 @@ impl Worker {
     fn serve(&self, thread: usize, parker: &Parker) {
         let mut idle_since = None;
         loop {
-            if spin_until(|| self.mailbox.claim(TAKEN)) {
+            let take = || {
+                self.mailbox.state.load(Relaxed) == POSTED && {
+                    fetch_frames(self.mailbox.stack.load(Relaxed));
+                    self.mailbox.claim(TAKEN)
+                }
+            };
+            if spin_until(take) {
                 // SAFETY: the mailbox is taken, and the caller waits until it is empty.
                 if let Some((job, threads)) = unsafe { *self.mailbox.job.get() } {
                     job.run(thread, threads);

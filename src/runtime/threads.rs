@@ -3,6 +3,7 @@
 use super::{fork, openmp, pool};
 use std::any::Any;
 use std::arch::asm;
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Mutex, PoisonError};
@@ -60,7 +61,21 @@ pub(super) struct Job<'a> {
     panic: &'a Mutex<Option<Box<dyn Any + Send>>>,
 }
 
+/// Fetches at once the caller's latest stack frames, through which a job finds its arguments. Following the pointers
+/// would wait for another core at each of them.
+pub(super) fn fetch_frames(stack: usize) {
+    const LINES: usize = 16;
+    for line in 0..LINES {
+        // SAFETY: a prefetch of any address is harmless.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(stack + 64 * line)) };
+    }
+}
+
 impl Job<'_> {
+    pub fn stack(&self) -> usize {
+        std::ptr::from_ref(self.body).addr()
+    }
+
     /// Runs the parts of one of `threads` threads in the caller's floating-point mode. Never unwinds.
     pub fn run(&self, thread: usize, threads: usize) {
         let own_mode = float_mode();

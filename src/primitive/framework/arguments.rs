@@ -83,17 +83,15 @@ impl Parameter {
         Ok(())
     }
 
-    #[inline]
-    pub fn bind<'a>(&'a self, given: Option<Given<'a>>) -> Result<Bound<'a>> {
-        match given {
-            Some(given) if self.is_ordinary && !given.buffers[0].is_null() && *given.desc == self.desc => {
-                Ok(Bound::new(&self.desc, given.buffers[0].wrapping_add(self.offset_bytes)))
-            }
-            _ => self.bind_unusual(given),
-        }
+    /// The first element of a tensor that is just as planned.
+    #[inline(always)]
+    pub fn bind_exact(&self, given: Option<Given>) -> Option<*mut u8> {
+        let Given { desc, buffers: [buffer, ..] } = given?;
+        (self.is_ordinary && !buffer.is_null() && *desc == self.desc).then(|| buffer.wrapping_add(self.offset_bytes))
     }
 
-    fn bind_unusual<'a>(&'a self, given: Option<Given<'a>>) -> Result<Bound<'a>> {
+    /// Binds any tensor that will do, or gives the reason why it will not.
+    pub fn bind<'a>(&'a self, given: Option<Given<'a>>) -> Result<Bound<'a>> {
         let (number, planned) = (self.argument.0, &self.desc);
         if planned.is_empty() || self.is_ignored {
             return Ok(Bound::new(planned, std::ptr::null_mut()));

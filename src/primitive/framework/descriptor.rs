@@ -142,10 +142,11 @@ impl Descriptor {
         Ok(())
     }
 
-    /// Binds every parameter before `body` can write anything.
+    /// Binds every parameter before `body` can write anything. `bind` takes those that `exact` does not.
     #[inline]
     pub(super) fn with_tensors<'a>(
         &'a self,
+        exact: impl Fn(&Parameter) -> Option<*mut u8>,
         bind: impl Fn(&'a Parameter) -> Result<Bound<'a>>,
         body: impl FnOnce(&[Bound]) -> Result<()>,
     ) -> Result<()> {
@@ -153,10 +154,14 @@ impl Descriptor {
         if !self.has_work {
             return Ok(());
         } else if self.parameters.len() > tensors.capacity() {
-            return body(&self.parameters.iter().map(bind).collect::<Result<Vec<_>>>()?);
+            let either = |one: &'a Parameter| exact(one).map_or_else(|| bind(one), |at| Ok(Bound::new(&one.desc, at)));
+            return body(&self.parameters.iter().map(either).collect::<Result<Vec<_>>>()?);
         }
         for parameter in &self.parameters {
-            tensors.push(bind(parameter)?);
+            match exact(parameter) {
+                Some(first_element) => tensors.push(Bound::new(&parameter.desc, first_element)),
+                None => tensors.push(bind(parameter)?),
+            }
         }
         body(&tensors)
     }
@@ -197,6 +202,7 @@ impl Primitive {
     pub unsafe fn execute<'a>(&'a self, find: impl Fn(Argument) -> Option<Given<'a>>) -> Result<()> {
         let (descriptor, start) = (&*self.0, verbose::shows(Topic::Execution).then(Instant::now));
         descriptor.with_tensors(
+            |parameter| parameter.bind_exact(find(parameter.argument)),
             |parameter| parameter.bind(find(parameter.argument)),
             |tensors| match descriptor.scratch_bytes {
                 0 => descriptor.run(tensors, std::ptr::null_mut()),

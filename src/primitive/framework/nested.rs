@@ -39,11 +39,10 @@ impl Nested {
     /// As for [`Self::run`], and no other thread runs this part.
     pub unsafe fn run_part(&self, parent: &Execution, part: usize, arguments: &[(Argument, *mut u8)]) -> Result<()> {
         self.descriptor.with_tensors(
+            |parameter| Some(arguments.iter().find(|pair| pair.0 == parameter.argument && !pair.1.is_null())?.1),
             |parameter| {
-                let found = arguments.iter().find(|(argument, _)| *argument == parameter.argument);
-                let pointer = found.map_or(std::ptr::null_mut(), |(_, pointer)| *pointer);
-                ensure!(!pointer.is_null() || parameter.desc.is_empty(), "a step lacks {:?}", parameter.argument);
-                Ok(Bound::new(&parameter.desc, pointer))
+                ensure!(parameter.desc.is_empty(), "a step lacks {:?}", parameter.argument);
+                Ok(Bound::new(&parameter.desc, std::ptr::null_mut()))
             },
             |tensors| self.descriptor.run(tensors, parent.part(self.scratch, part)),
         )

@@ -36,15 +36,14 @@ impl Task {
     }
 
     fn cycles(&self, isa: Isa) -> f64 {
-        /// What the second-level cache moves.
-        const BITS_PER_CYCLE: f64 = 160.0;
         let elements = |tensor: usize| {
             let moving = self.piece.loops.iter().filter(|each| each.strides[tensor] != 0);
             moving.map(|each| extent(each) as f64).product::<f64>()
         };
         let bits: f64 = self.types.iter().enumerate().map(|(tensor, each)| elements(tensor) * each.bits() as f64).sum();
         let instructions = (4 + self.epilogue.cost()) as f64 * elements(DESTINATION) / isa.lanes() as f64;
-        (bits / BITS_PER_CYCLE).max(instructions / 2.0)
+        // The second-level cache moves a vector in a cycle.
+        (bits / (32 * isa.lanes()) as f64).max(instructions / 2.5)
     }
 
     /// The loop to share out together with those around it, and the iterations of it that stay together: the outermost
