@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::epilogue::Epilogue;
 use crate::error::Result;
-use crate::jit::{Asm, Comparison, Generator, Kernel, Relation, Scalar, Vector, lane_selector};
+use crate::jit::{Address, Asm, Comparison, Generator, Kernel, Scalar, Vector, lane_selector};
 use crate::memory::DataType;
 use crate::runtime::Isa;
 
@@ -46,6 +46,11 @@ impl Taps {
     pub fn of(&self, outputs: Range<usize>) -> &[Tap] {
         let start = |output: usize| output.checked_sub(1).map_or(0, |previous| self.ends[previous]);
         &self.taps[start(outputs.start)..start(outputs.end)]
+    }
+
+    /// Whether each output is one input. Then a blend within f32 keeps every bit.
+    pub fn selects(&self) -> bool {
+        self.each().all(|taps| matches!(taps, [(_, 1.0)]))
     }
 
     fn each(&self) -> impl Iterator<Item = &[Tap]> {
@@ -88,6 +93,8 @@ struct Program {
     terms: Option<usize>,
     /// Whether some lane of some term has no tap, so that an infinity there must not meet the zero weight.
     has_holes: bool,
+    /// As [`Taps::selects`].
+    selects: bool,
     epilogue: Epilogue,
 }
 
@@ -95,64 +102,92 @@ struct Program {
 type Place = [(usize, usize); 2];
 
 impl Program {
-    /// Stores the sums of the entry at `cursor`, which ends up at the next one.
-    fn sums(&self, asm: &Asm, [from, to, cursor]: [&Scalar; 3], places: &[Place]) {
-        let term = |each: &mut dyn FnMut(usize, Vector, &Vector)| {
-            let (start, vector_bytes) = (asm.scalar(cursor.at(8)), 4 * asm.lanes());
-            asm.advance(&start, from);
-            let (selectors, weights) = match self.run {
-                Some(_) => (None, asm.broadcast(DataType::F32, cursor.at(16))),
-                None => (Some(asm.vector(cursor.at(16))), asm.vector(cursor.at(16 + vector_bytes))),
-            };
-            let is_tap = self.has_holes.then(|| weights.compare(Comparison::NotEqual, 0.0));
-            for (index, &[(offset, lanes), _]) in places.iter().enumerate() {
-                let value = asm.load(self.types[0], start.at(self.types[0].bytes(offset)), lanes);
-                let value = selectors.iter().fold(value, Vector::select_lanes);
-                each(index, is_tap.iter().fold(value, Vector::keep_where), &weights);
-            }
-            asm.advance(cursor, 8 + if selectors.is_some() { 2 * vector_bytes } else { 8 });
+    fn term_bytes(&self, asm: &Asm) -> usize {
+        8 + if self.run.is_some() { 8 } else { 8 * asm.lanes() }
+    }
+
+    /// Adds the term at `term` to the sums, or starts them with it if there are none.
+    fn add_term<'a>(&self, asm: &'a Asm, from: &Scalar, term: Address, places: &[Place], sums: &mut Vec<Vector<'a>>) {
+        let (start, data_type) = (asm.scalar(term), self.types[0]);
+        asm.advance(&start, from);
+        let (selectors, weights) = match self.run {
+            Some(_) => (None, asm.broadcast(DataType::F32, term + 8)),
+            None => (Some(asm.vector(term + 8)), asm.vector(term + 8 + 4 * asm.lanes())),
         };
-        let sums: Vec<Vector> = places.iter().map(|_| asm.undefined()).collect();
-        let add = || term(&mut |index, value, weights| sums[index].add_product(&value, weights));
-        if let Some(count) = self.terms {
-            term(&mut |index, value, weights| sums[index].assign(value * weights));
-            (1..count).for_each(|_| add());
-        } else {
-            sums.iter().for_each(Vector::clear);
-            let count = asm.scalar(cursor.at(0));
-            asm.when(&count, Relation::Greater, 0, || asm.count_down(&count, add));
+        let is_tap = self.has_holes.then(|| weights.compare(Comparison::NotEqual, 0.0));
+        for (index, &[(offset, lanes), _]) in places.iter().enumerate() {
+            let address = start.at(data_type.bytes(offset));
+            let load = || {
+                let value = selectors.iter().fold(asm.load(data_type, address, lanes), Vector::select_lanes);
+                is_tap.iter().fold(value, Vector::keep_where)
+            };
+            let is_operand = data_type == DataType::F32 && lanes == asm.lanes() && selectors.is_none();
+            match sums.get(index) {
+                None if self.selects => sums.push(load()),
+                Some(sum) if self.selects => sum.accumulate_integers(load()),
+                None => sums.push(if is_operand { &weights * address } else { load() * &weights }),
+                Some(sum) if is_operand => sum.add_product(&weights, address),
+                Some(sum) => sum.add_product(&weights, load()),
+            }
         }
-        asm.advance(cursor, 8);
+    }
+
+    /// Stores the sums of an entry of the table.
+    fn sums(&self, asm: &Asm, [from, to, entry]: [&Scalar; 3], places: &[Place]) {
+        let mut sums = Vec::new();
+        if let Some(count) = self.terms {
+            for term in 0..count {
+                self.add_term(asm, from, entry.at(8 + term * self.term_bytes(asm)), places, &mut sums);
+            }
+        } else {
+            sums.extend(places.iter().map(|_| asm.zero()));
+            let (count, term) = (asm.scalar(entry.at(0)), asm.pointer(entry.at(8)));
+            asm.consume(&count, 1, || {
+                self.add_term(asm, from, term.at(0), places, &mut sums);
+                asm.advance(&term, self.term_bytes(asm));
+            });
+        }
         asm.interleave(sums.into_iter().zip(places), |(sum, &[_, (offset, lanes)])| {
             let result = self.epilogue.apply(sum, &|_| unreachable!("a blend has no operands"));
             result.store(self.types[1], to.at(self.types[1].bytes(offset)), lanes);
         });
     }
 
+    fn skip_entry(&self, asm: &Asm, entry: &Scalar) {
+        if self.terms.is_none() {
+            let length = asm.scalar(entry.at(0));
+            length.multiply(self.term_bytes(asm));
+            asm.advance(entry, &length);
+        }
+        asm.advance(entry, 8 + self.terms.unwrap_or(0) * self.term_bytes(asm));
+    }
+
     fn row_of_runs(&self, asm: &Asm, [from, to]: [&Scalar; 2], run: usize) {
         let (entry, outputs, width) = (asm.scalar(asm.argument(2)), asm.scalar(asm.argument(4)), asm.lanes());
+        let is_light = self.epilogue.is_light() && !self.types.iter().any(|&each| asm.is_costly(each));
+        let most = width * if is_light { 2 * SUMS } else { SUMS };
         asm.count_down(&outputs, || {
-            let (from, cursor) = (asm.scalar(from), asm.scalar(&entry));
+            let moving = (run > most).then(|| asm.scalar(from));
             let stretch = |length: usize| {
                 let places = (0..length).step_by(width).map(|start| [(start, width.min(length - start)); 2]);
-                asm.set(&cursor, &entry);
-                self.sums(asm, [&from, to, &cursor], &places.collect::<Vec<_>>());
-                asm.advance(&from, self.types[0].bytes(length));
+                self.sums(asm, [moving.as_ref().unwrap_or(from), to, &entry], &places.collect::<Vec<_>>());
+                moving.iter().for_each(|from| asm.advance(from, self.types[0].bytes(length)));
                 asm.advance(to, self.types[1].bytes(length));
             };
-            asm.repeat(run / (SUMS * width), || stretch(SUMS * width));
-            if let rest @ 1.. = run % (SUMS * width) {
+            asm.repeat(run / most, || stretch(most));
+            if let rest @ 1.. = run % most {
                 stretch(rest);
             }
-            asm.set(&entry, &cursor);
+            self.skip_entry(asm, &entry);
         });
     }
 
     fn permuted_rows(&self, asm: &Asm, [from, to]: [&Scalar; 2], rows: usize) {
-        let (cursor, width, [inputs, outputs]) = (asm.scalar(asm.argument(2)), asm.lanes(), self.lengths);
+        let (entry, width, [inputs, outputs]) = (asm.scalar(asm.argument(2)), asm.lanes(), self.lengths);
         let column = |lanes: usize| {
             let places = (0..rows).map(|row| [(row * inputs, width.min(inputs)), (row * outputs, lanes)]);
-            self.sums(asm, [from, to, &cursor], &places.collect::<Vec<_>>());
+            self.sums(asm, [from, to, &entry], &places.collect::<Vec<_>>());
+            self.skip_entry(asm, &entry);
             asm.advance(to, self.types[1].bytes(lanes));
         };
         asm.repeat(outputs / width, || column(width));
@@ -248,7 +283,8 @@ impl Blend {
         let is_uniform = table.entries.iter().all(|&entry| table.words[entry] == table.words[0]);
         let terms = (is_uniform && (1..=UNROLLED_TERMS).contains(&count)).then_some(count);
         let (run, has_holes) = ((!permutes).then_some(run), table.has_holes);
-        let program = Program { types, lengths, run, terms, has_holes, epilogue: epilogue.clone() };
+        let program =
+            Program { types, lengths, run, terms, has_holes, selects: taps.selects(), epilogue: epilogue.clone() };
         Ok(Self { kernel: Kernel::new(isa, &program)?, table })
     }
 

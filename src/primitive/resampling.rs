@@ -135,6 +135,8 @@ struct Passes {
     within: Option<Taps>,
     /// Permuting is dear, so it comes first where the input has fewer rows.
     within_first: bool,
+    /// Each output row comes straight from one input row.
+    picks_rows: bool,
     /// Rows of the output that pass through scratch memory together.
     band: usize,
     scratch: Slot,
@@ -159,7 +161,12 @@ impl Passes {
         // The axes that keep their size at either end count as part of the batch or of the runs.
         let last = (2..from.len()).rfind(|&axis| from[axis] != to[axis]).unwrap_or(2);
         let first = (2..last).find(|&axis| from[axis] != to[axis]).unwrap_or(last);
-        let run = layout.strides()[last];
+        let (mut run, mut types) = (layout.strides()[last], tensors.each_ref().map(|tensor| tensor.desc.data_type()));
+        let batch = layout.padded_elements() / (from[first..=last].iter().product::<usize>() * run);
+        let selects = problem.interpolation == Interpolation::Nearest && problem.propagation.is_forward();
+        if selects && types[0] == types[1] && epilogue.0.is_empty() && types[0].bytes(run).is_multiple_of(4) {
+            (run, types) = (types[0].bytes(run) / 4, [DataType::F32; 2]);
+        }
         let permutes = run < target.isa.lanes();
         let taps_along = |axis: usize| 2 * from[axis].max(to[axis]);
         let row_taps = (first..last).map(taps_along).fold(1, usize::saturating_mul);
@@ -169,7 +176,6 @@ impl Passes {
             true => problem.interpolation.taps(from[axis], to[axis]),
             false => problem.interpolation.taps(to[axis], from[axis]).transposed(),
         };
-        let batch = layout.padded_elements() / (from[first..=last].iter().product::<usize>() * run);
         let (images, across, within) = match (first..last).map(taps).reduce(|outer, inner| outer.around(&inner)) {
             None if permutes => (1, None, Some(taps(last))),
             None => (batch, Some(taps(last)), None),
@@ -178,6 +184,7 @@ impl Passes {
         let sizes = |taps: &Option<Taps>, absent| taps.as_ref().map_or([absent; 2], |all| [all.inputs, all.outputs()]);
         let (heights, lengths) = (sizes(&across, batch), sizes(&within, 1).map(|positions| positions * run));
         let within_first = permutes && first + 1 == last && heights[0] < heights[1];
+        let picks_rows = selects && within.is_some() && !within_first;
         let row_bytes = DataType::F32.bytes(lengths[usize::from(within_first)]);
         let rows = (target.l1_bytes / 2 / row_bytes).max(if permutes { 8 } else { 1 });
         let (band, scratch_rows) = match &across {
@@ -185,7 +192,7 @@ impl Passes {
                 let band = (rows * heights[1] / heights[0]).min(heights[1]);
                 (band, (band..=heights[1]).map(|end| reach(across, end - band..end).len()).max().unwrap_or(0))
             }
-            Some(_) if within.is_some() => (rows, rows.min(heights[1])),
+            Some(_) if within.is_some() && !picks_rows => (rows, rows.min(heights[1])),
             _ => (heights[1], 0),
         };
         let elements = images * (heights[0] * lengths[0] + heights[1] * lengths[1]);
@@ -193,7 +200,7 @@ impl Passes {
         Ok(Self {
             isa: target.isa,
             slots: tensors.each_ref().map(|tensor| tensor.slot),
-            types: tensors.map(|tensor| tensor.desc.data_type()),
+            types,
             scratch: planner.scratch_each(parts, scratch_rows * row_bytes),
             epilogue,
             images,
@@ -203,6 +210,7 @@ impl Passes {
             across,
             within,
             within_first,
+            picks_rows,
             band,
             parts,
         })
@@ -217,17 +225,18 @@ struct Resampler {
 
 impl Plan for Passes {
     fn build(&self) -> Result<Box<dyn Operation>> {
-        let (is_alone, nothing) = (self.across.is_none() || self.within.is_none(), Epilogue::default());
-        let blend = |taps: &Option<Taps>, run, permutes, is_first: bool| {
+        let across = self.across.as_ref().filter(|_| !self.picks_rows);
+        let (is_alone, nothing) = (across.is_none() || self.within.is_none(), Epilogue::default());
+        let blend = |taps: Option<&Taps>, run, permutes, is_first: bool| {
             let (types, epilogue) = match (is_alone, is_first) {
                 (true, _) => (self.types, &self.epilogue),
                 (_, true) => ([self.types[0], DataType::F32], &nothing),
                 (_, false) => ([DataType::F32, self.types[1]], &self.epilogue),
             };
-            taps.as_ref().map(|taps| Blend::new(self.isa, types, taps, run, permutes, epilogue)).transpose()
+            taps.map(|taps| Blend::new(self.isa, types, taps, run, permutes, epilogue)).transpose()
         };
-        let across = blend(&self.across, self.lengths[usize::from(self.within_first)], false, !self.within_first)?;
-        let within = blend(&self.within, self.run, self.run < self.isa.lanes(), self.within_first)?;
+        let across = blend(across, self.lengths[usize::from(self.within_first)], false, !self.within_first)?;
+        let within = blend(self.within.as_ref(), self.run, self.run < self.isa.lanes(), self.within_first)?;
         Ok(Box::new(Resampler { plan: self.clone(), across, within }))
     }
 }
@@ -251,6 +260,11 @@ impl Resampler {
                     within.run(scratch, to, band.len(), whole);
                 }
                 (Some(across), None, _) => across.run(image, to, 1, band),
+                (None, Some(within), Some(taps)) => {
+                    for (index, &(row, _)) in taps.of(band).iter().enumerate() {
+                        within.run(input_row(row), to.add(types[1].bytes(index * lengths[1])), 1, whole.clone());
+                    }
+                }
                 (None, within, _) => within.iter().for_each(|it| it.run(input_row(band.start), to, band.len(), 0..1)),
             }
         }
