@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use super::epilogue::Epilogue;
+use super::map::bytes;
 use crate::error::Result;
 use crate::jit::{Address, Asm, Comparison, Generator, Kernel, Scalar, Vector, lane_selector};
 use crate::memory::DataType;
@@ -77,7 +78,8 @@ impl Taps {
     }
 }
 
-/// The kernel's arguments are the input, the output, the table, the number of rows and the number of outputs.
+/// The kernel's arguments are the input, the output, the table, the number of rows and the number of outputs. If it
+/// mixes rows, the bytes to the second row and the weights of both follow.
 ///
 /// The table has an entry for each output, or each vector of a permuted row: a count, and that many terms. A term is a
 /// byte offset into the input's row and a weight, or else an offset, a vector of selectors and a vector of weights.
@@ -95,11 +97,12 @@ struct Program {
     has_holes: bool,
     /// As [`Taps::selects`].
     selects: bool,
+    mixes_rows: bool,
     epilogue: Epilogue,
 }
 
 /// Where a sum's vector is in the input and in the output, in elements, and its lanes there.
-type Place = [(usize, usize); 2];
+type Place = [(isize, usize); 2];
 
 impl Program {
     fn term_bytes(&self, asm: &Asm) -> usize {
@@ -108,15 +111,33 @@ impl Program {
 
     /// Adds the term at `term` to the sums, or starts them with it if there are none.
     fn add_term<'a>(&self, asm: &'a Asm, from: &Scalar, term: Address, places: &[Place], sums: &mut Vec<Vector<'a>>) {
-        let (start, data_type) = (asm.scalar(term), self.types[0]);
+        let start = asm.scalar(term);
         asm.advance(&start, from);
         let (selectors, weights) = match self.run {
             Some(_) => (None, asm.broadcast(DataType::F32, term + 8)),
             None => (Some(asm.vector(term + 8)), asm.vector(term + 8 + 4 * asm.lanes())),
         };
+        if !self.mixes_rows {
+            return self.add_inputs(&start, selectors, weights, places, sums);
+        }
+        let of_row = |row: usize| asm.broadcast(DataType::F32, asm.argument(6 + row)) * &weights;
+        self.add_inputs(&start, None, of_row(0), places, sums);
+        asm.advance(&start, asm.argument(5));
+        self.add_inputs(&start, None, of_row(1), places, sums);
+    }
+
+    fn add_inputs<'a>(
+        &self,
+        start: &Scalar,
+        selectors: Option<Vector>,
+        weights: Vector<'a>,
+        places: &[Place],
+        sums: &mut Vec<Vector<'a>>,
+    ) {
+        let (asm, data_type) = (weights.asm(), self.types[0]);
         let is_tap = self.has_holes.then(|| weights.compare(Comparison::NotEqual, 0.0));
         for (index, &[(offset, lanes), _]) in places.iter().enumerate() {
-            let address = start.at(data_type.bytes(offset));
+            let address = start.at(0).offset(bytes(data_type, offset));
             let load = || {
                 let value = selectors.iter().fold(asm.load(data_type, address, lanes), Vector::select_lanes);
                 is_tap.iter().fold(value, Vector::keep_where)
@@ -149,7 +170,7 @@ impl Program {
         }
         asm.interleave(sums.into_iter().zip(places), |(sum, &[_, (offset, lanes)])| {
             let result = self.epilogue.apply(sum, &|_| unreachable!("a blend has no operands"));
-            result.store(self.types[1], to.at(self.types[1].bytes(offset)), lanes);
+            result.store(self.types[1], to.at(0).offset(bytes(self.types[1], offset)), lanes);
         });
     }
 
@@ -169,7 +190,9 @@ impl Program {
         asm.count_down(&outputs, || {
             let moving = (run > most).then(|| asm.scalar(from));
             let stretch = |length: usize| {
-                let places = (0..length).step_by(width).map(|start| [(start, width.min(length - start)); 2]);
+                // The last vector overlaps the one before, if there is one.
+                let (lanes, last) = (width.min(run), length as isize - width.min(run) as isize);
+                let places = (0..length as isize).step_by(width).map(|start| [(start.min(last), lanes); 2]);
                 self.sums(asm, [moving.as_ref().unwrap_or(from), to, &entry], &places.collect::<Vec<_>>());
                 moving.iter().for_each(|from| asm.advance(from, self.types[0].bytes(length)));
                 asm.advance(to, self.types[1].bytes(length));
@@ -185,7 +208,8 @@ impl Program {
     fn permuted_rows(&self, asm: &Asm, [from, to]: [&Scalar; 2], rows: usize) {
         let (entry, width, [inputs, outputs]) = (asm.scalar(asm.argument(2)), asm.lanes(), self.lengths);
         let column = |lanes: usize| {
-            let places = (0..rows).map(|row| [(row * inputs, width.min(inputs)), (row * outputs, lanes)]);
+            let places = (0..rows as isize)
+                .map(|row| [(row * inputs as isize, width.min(inputs)), (row * outputs as isize, lanes)]);
             self.sums(asm, [from, to, &entry], &places.collect::<Vec<_>>());
             self.skip_entry(asm, &entry);
             asm.advance(to, self.types[1].bytes(lanes));
@@ -251,6 +275,14 @@ impl Table {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Method {
+    Runs,
+    /// As `Runs`, on a weighted sum of two rows that is never stored.
+    MixedRuns,
+    Permutations,
+}
+
 pub struct Blend {
     kernel: Kernel,
     table: Table,
@@ -263,10 +295,11 @@ impl Blend {
         types: [DataType; 2],
         taps: &Taps,
         run: usize,
-        permutes: bool,
+        method: Method,
         epilogue: &Epilogue,
     ) -> Result<Self> {
         let (lengths, mut table) = ([taps.inputs * run, taps.outputs() * run], Table::default());
+        let (permutes, mixes_rows) = (method == Method::Permutations, method == Method::MixedRuns);
         if permutes {
             let mut elements: Vec<_> = taps.each().flat_map(|taps| (0..run).map(move |place| (taps, place))).collect();
             for lanes in elements.chunks_mut(isa.lanes()) {
@@ -283,8 +316,16 @@ impl Blend {
         let is_uniform = table.entries.iter().all(|&entry| table.words[entry] == table.words[0]);
         let terms = (is_uniform && (1..=UNROLLED_TERMS).contains(&count)).then_some(count);
         let (run, has_holes) = ((!permutes).then_some(run), table.has_holes);
-        let program =
-            Program { types, lengths, run, terms, has_holes, selects: taps.selects(), epilogue: epilogue.clone() };
+        let program = Program {
+            types,
+            lengths,
+            run,
+            terms,
+            has_holes,
+            selects: taps.selects() && !mixes_rows,
+            mixes_rows,
+            epilogue: epilogue.clone(),
+        };
         Ok(Self { kernel: Kernel::new(isa, &program)?, table })
     }
 
@@ -297,5 +338,16 @@ impl Blend {
         let entry = self.table.words[self.table.entries[outputs.start]..].as_ptr();
         // SAFETY: the caller's contract, and the table is the one that the kernel was generated for.
         unsafe { self.kernel.run(&[from as usize, to as usize, entry as usize, rows, outputs.len()]) }
+    }
+
+    /// Writes the whole row that comes from one input row with a weight of 1, or from two if the blend mixes them.
+    ///
+    /// # Safety
+    /// The rows are valid.
+    pub unsafe fn run_mixed(&self, rows: [(*const u8, f32); 2], to: *mut u8) {
+        let [(first, near), (second, far)] = rows.map(|(row, weight)| (row as usize, weight.to_bits() as usize));
+        let (table, outputs) = (self.table.words.as_ptr() as usize, self.table.entries.len());
+        // SAFETY: as in `run`.
+        unsafe { self.kernel.run(&[first, to as usize, table, 1, outputs, second.wrapping_sub(first), near, far]) }
     }
 }

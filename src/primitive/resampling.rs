@@ -8,7 +8,7 @@ use super::geometry::SPATIAL_AXES;
 use super::nest::{map, resolved};
 use super::{Execution, Kind, NoWork, Operation, Plan, Planner, Problem, Property, Slot};
 use crate::error::Result;
-use crate::kernel::blend::{Blend, Tap, Taps};
+use crate::kernel::blend::{Blend, Method, Tap, Taps};
 use crate::kernel::epilogue::Epilogue;
 use crate::memory::{Argument, DataType, Dims, MemoryDesc, Propagation};
 use crate::runtime::{Isa, parallel, share};
@@ -135,8 +135,10 @@ struct Passes {
     within: Option<Taps>,
     /// Permuting is dear, so it comes first where the input has fewer rows.
     within_first: bool,
-    /// Each output row comes straight from one input row.
-    picks_rows: bool,
+    /// Each output row comes straight from one or two input rows.
+    is_direct: bool,
+    /// Of the blend within a row.
+    method: Method,
     /// Rows of the output that pass through scratch memory together.
     band: usize,
     scratch: Slot,
@@ -184,15 +186,18 @@ impl Passes {
         let sizes = |taps: &Option<Taps>, absent| taps.as_ref().map_or([absent; 2], |all| [all.inputs, all.outputs()]);
         let (heights, lengths) = (sizes(&across, batch), sizes(&within, 1).map(|positions| positions * run));
         let within_first = permutes && first + 1 == last && heights[0] < heights[1];
-        let picks_rows = selects && within.is_some() && !within_first;
+        let mixes =
+            !selects && run.is_multiple_of(target.isa.lanes()) && first + 1 == last && problem.propagation.is_forward();
+        let is_direct = mixes || selects && within.is_some() && !within_first;
+        let runs = if mixes { Method::MixedRuns } else { Method::Runs };
         let row_bytes = DataType::F32.bytes(lengths[usize::from(within_first)]);
-        let rows = (target.l1_bytes / 2 / row_bytes).max(if permutes { 8 } else { 1 });
+        let rows = (target.l1_bytes / 4 / row_bytes).max(if permutes { 8 } else { 1 });
         let (band, scratch_rows) = match &across {
             Some(across) if within_first => {
                 let band = (rows * heights[1] / heights[0]).min(heights[1]);
                 (band, (band..=heights[1]).map(|end| reach(across, end - band..end).len()).max().unwrap_or(0))
             }
-            Some(_) if within.is_some() && !picks_rows => (rows, rows.min(heights[1])),
+            Some(_) if within.is_some() && !is_direct => (rows, rows.min(heights[1])),
             _ => (heights[1], 0),
         };
         let elements = images * (heights[0] * lengths[0] + heights[1] * lengths[1]);
@@ -210,7 +215,8 @@ impl Passes {
             across,
             within,
             within_first,
-            picks_rows,
+            is_direct,
+            method: if permutes { Method::Permutations } else { runs },
             band,
             parts,
         })
@@ -225,18 +231,18 @@ struct Resampler {
 
 impl Plan for Passes {
     fn build(&self) -> Result<Box<dyn Operation>> {
-        let across = self.across.as_ref().filter(|_| !self.picks_rows);
+        let across = self.across.as_ref().filter(|_| !self.is_direct);
         let (is_alone, nothing) = (across.is_none() || self.within.is_none(), Epilogue::default());
-        let blend = |taps: Option<&Taps>, run, permutes, is_first: bool| {
+        let blend = |taps: Option<&Taps>, run, method, is_first: bool| {
             let (types, epilogue) = match (is_alone, is_first) {
                 (true, _) => (self.types, &self.epilogue),
                 (_, true) => ([self.types[0], DataType::F32], &nothing),
                 (_, false) => ([DataType::F32, self.types[1]], &self.epilogue),
             };
-            taps.map(|taps| Blend::new(self.isa, types, taps, run, permutes, epilogue)).transpose()
+            taps.map(|taps| Blend::new(self.isa, types, taps, run, method, epilogue)).transpose()
         };
-        let across = blend(across, self.lengths[usize::from(self.within_first)], false, !self.within_first)?;
-        let within = blend(self.within.as_ref(), self.run, self.run < self.isa.lanes(), self.within_first)?;
+        let across = blend(across, self.lengths[usize::from(self.within_first)], Method::Runs, !self.within_first)?;
+        let within = blend(self.within.as_ref(), self.run, self.method, self.within_first)?;
         Ok(Box::new(Resampler { plan: self.clone(), across, within }))
     }
 }
@@ -261,8 +267,10 @@ impl Resampler {
                 }
                 (Some(across), None, _) => across.run(image, to, 1, band),
                 (None, Some(within), Some(taps)) => {
-                    for (index, &(row, _)) in taps.of(band).iter().enumerate() {
-                        within.run(input_row(row), to.add(types[1].bytes(index * lengths[1])), 1, whole.clone());
+                    for (index, row) in band.enumerate() {
+                        let taps = taps.of(row..row + 1);
+                        let rows = [taps[0], taps[taps.len() - 1]].map(|(row, weight)| (input_row(row), weight));
+                        within.run_mixed(rows, to.add(types[1].bytes(index * lengths[1])));
                     }
                 }
                 (None, within, _) => within.iter().for_each(|it| it.run(input_row(band.start), to, band.len(), 0..1)),
