@@ -147,8 +147,11 @@ fn argument(description: &Description, what: Query, index: c_int) -> Option<Argu
     let nth_taken = |arguments: [A; 7]| arguments.into_iter().filter(is_taken).nth(position);
     let statistic = at(&[NONE, A::MEAN, A::VARIANCE]);
     let argument = match what {
-        // Callers shape scales, zero points and slopes as they please, and take the zero descriptor to say so.
-        Query::dnnl_query_exec_arg_md => Some(A(index)).filter(|&argument| !description.is_array(argument)),
+        // Callers describe the values of attributes themselves, and take the zero descriptor to say so.
+        Query::dnnl_query_exec_arg_md => Some(A(index)).filter(|argument| {
+            let is_scalar = [A::DROPOUT_PROBABILITY, A::DROPOUT_SEED, A::DROPOUT_OFFSET].contains(argument);
+            !is_scalar && !description.is_array(*argument)
+        }),
         Query::dnnl_query_src_md => {
             let listed = (position < description.inputs().count()).then(|| A::multiple_source(position));
             let candidates = [listed, at(&[A::SOURCE, A::SOURCE_1, A::SOURCE_2, A::SOURCE_3]), statistic];

@@ -207,6 +207,19 @@ impl Vector<'_> {
     pub fn field(&self, data_type: DataType, index: usize) -> Self {
         let bits = data_type.bits() as u32;
         let (below, above) = (index as u32 * bits, 32 - (index as u32 + 1) * bits);
+        if bits == 4 && self.asm.lanes() == 16 {
+            let value = |code: u32| match data_type {
+                DataType::U4 => code as f32,
+                DataType::S4 => ((code << 28) as i32 >> 28) as f32,
+                DataType::F4E2M1 => {
+                    [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0][code as usize % 8] * [1.0, -1.0][code as usize / 8]
+                }
+                _ => [0.0, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0][code as usize % 8] * [1.0, -1.0][code as usize / 8],
+            };
+            return self
+                .shifted_copy(opcode::SHIFT_RIGHT, below)
+                .look_up(std::array::from_fn(|code| value(code as u32)));
+        }
         let mask = Bits(u32::MAX >> (32 - bits));
         let codes = match (matches!(data_type, DataType::S4 | DataType::S8), below, above) {
             (true, _, 0) => self.shifted_copy(opcode::SHIFT_RIGHT_SIGNED, below),

@@ -82,6 +82,13 @@ impl<'a> Vector<'a> {
         self
     }
 
+    /// The entry of `table` that the low four bits of each lane name. Needs 16 lanes.
+    pub(super) fn look_up(self, table: [f32; 16]) -> Self {
+        let (asm, table) = (self.asm, self.asm.constant(&table.map(f32::to_bits)));
+        asm.emit(Code::EVEX_Vpermps_zmm_k1z_zmm_zmmm512b32, &[asm.raw(&self), asm.raw(&self), Raw::Memory(table)]);
+        self
+    }
+
     /// The first lane in every lane.
     pub fn spread(self) -> Self {
         if self.asm.isa() == Isa::Sse41 {

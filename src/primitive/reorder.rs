@@ -46,6 +46,8 @@ impl Problem for Reorder {
         planner.kind(Kind::Reorder, Propagation::Undefined);
         let source = planner.tensor_input(SOURCE, &self.source);
         let destination = planner.tensor_output(DESTINATION, &self.destination);
+        // This is how callers fill a destination for a sum post-op that reads it as another type.
+        planner.allow_retyping(destination.slot);
         let scales = [planner.scales(SOURCE, dims)?, planner.scales(DESTINATION, dims)?];
         let zero_points = [planner.zero_points(SOURCE, dims)?, planner.zero_points(DESTINATION, dims)?];
         if self.source.has_runtime_values() || self.destination.has_runtime_values() {

@@ -3,13 +3,14 @@
 //! The work is a grid of cells: a tile of columns by a stretch of the depth. Each cell adds its sums, times its scales,
 //! to a table of totals, which the caller clears before and passes through an epilogue afterwards.
 
+use std::ops::Range;
+
 use super::Product;
 use crate::jit::{Address, Asm, Generator, Scalar, Vector};
 use crate::memory::DataType;
 use crate::runtime::Isa;
 
-/// Independent sums that keep the multipliers busy.
-const CHAINS: usize = 4;
+const LINE: usize = 64;
 /// Words of each column that one transposition yields.
 const TRANSPOSED_WORDS: usize = 4;
 
@@ -30,7 +31,7 @@ pub enum Order {
     Words,
     /// The depth is adjacent, and is transposed into `Words` on loading.
     Transposed,
-    /// The depth is adjacent and runs along the lanes. There are no scales or zero points.
+    /// The depth is adjacent and runs along the lanes.
     Along,
 }
 
@@ -60,12 +61,19 @@ pub struct Thin {
     pub cell: usize,
     /// Whether a tile goes through the whole depth before the next one starts.
     pub depth_first: bool,
+    /// Bytes beyond each line of `right` to fetch, if its columns are adjacent; 0 for none.
+    pub ahead: usize,
     pub scales: Option<Array>,
     pub zero_points: Option<Array>,
     /// Totals are s32. Cells must then be short enough for their sums to be exact in f32.
     pub has_integer_totals: bool,
     /// Bytes between rows of totals, which have room for whole vectors.
     pub totals_pitch: usize,
+}
+
+/// Independent sums that keep the multipliers busy, as far as the registers allow.
+fn chains(isa: Isa) -> usize {
+    isa.registers() / 4
 }
 
 impl Order {
@@ -77,11 +85,14 @@ impl Order {
     /// The columns of the widest tile that fits in registers beside `rows` rows; 0 if none does.
     pub fn most_columns(self, isa: Isa, product: Product, rows: usize, is_costly: bool) -> usize {
         if self == Self::Along {
-            return (1..=4).rfind(|&columns| product.most_rows(isa, columns) >= rows).unwrap_or(0);
+            return (1..=4 * usize::from(!is_costly))
+                .rfind(|&columns| product.most_rows(isa, columns) >= rows)
+                .unwrap_or(0);
         }
         let spare = if is_costly { 7 } else { 1 + usize::from(isa == Isa::Sse41 || self == Self::Across) };
         let words = usize::from(self != Self::Across);
-        let registers = |vectors: usize| (rows * vectors).max(CHAINS) + words * vectors + rows.min(vectors) + spare;
+        let registers =
+            |vectors: usize| (rows * vectors).max(chains(isa)) + words * vectors + rows.min(vectors) + spare;
         let widest = match self {
             // Each column is a stream of its own, and caches and prefetchers follow only so many.
             Self::Transposed => 16 / isa.lanes(),
@@ -156,31 +167,31 @@ impl<'a> Emitter<'a> {
     }
 
     /// The columns in one of the tile's vectors.
-    fn columns(&self, vector: usize) -> std::ops::Range<usize> {
-        vector * self.asm.lanes()..self.thin.columns.len().min((vector + 1) * self.asm.lanes())
+    fn columns(&self, vector: usize) -> Range<usize> {
+        let count = if self.thin.order == Order::Along { 1 } else { self.asm.lanes() };
+        vector * count..self.thin.columns.len().min((vector + 1) * count)
     }
 
-    fn array(&self, array: Array, pointer: usize, vector: usize) -> Vector<'a> {
+    fn array(&self, array: Array, pointer: usize, columns: Range<usize>) -> Vector<'a> {
         let address = |column: usize| self.pointers[pointer].at(array.data_type.bytes(column * array.strides[0]));
-        self.asm.gather(array.data_type, &self.columns(vector).map(address).collect::<Vec<_>>())
-    }
-
-    fn spilled(&self, value: Vector) -> Address {
-        let slot = self.asm.stack(4 * self.asm.lanes());
-        value.save(slot);
-        slot
+        let addresses: Vec<Address> = columns.map(address).collect();
+        match self.thin.order {
+            Order::Along if pointer == ZERO_POINTS => self.asm.broadcast(array.data_type, addresses[0]),
+            _ => self.asm.gather(array.data_type, &addresses),
+        }
     }
 
     fn cell(&self, depth: usize) {
         let (asm, thin) = (self.asm, self.thin);
-        let zero_points =
-            |array| (0..self.vectors).map(move |vector| self.spilled(self.array(array, ZERO_POINTS, vector)));
+        let zero_points = |array| {
+            (0..self.vectors).map(move |vector| self.array(array, ZERO_POINTS, self.columns(vector)).set_aside())
+        };
         let zero_points: Vec<Address> = thin.zero_points.into_iter().flat_map(zero_points).collect();
         let tile = thin.rows * self.vectors;
-        let mut sums: Vec<Vector> = (0..tile * (CHAINS / tile).max(1)).map(|_| asm.zero()).collect();
+        let mut sums: Vec<Vector> = (0..tile * (chains(asm.isa()) / tile).max(1)).map(|_| asm.zero()).collect();
         let [left, right] = [LEFT, RIGHT].map(|pointer| asm.scalar(&self.pointers[pointer]));
         let stretch = |depth: usize| match thin.order {
-            Order::Along => self.along(&sums, &left, &right, depth),
+            Order::Along => self.along(&sums, &left, &right, depth, &zero_points),
             _ => self.across(&sums, &left, &right, depth, &zero_points),
         };
         let unrolled = match thin.order {
@@ -201,21 +212,31 @@ impl<'a> Emitter<'a> {
         for (index, spare) in sums.split_off(tile).into_iter().enumerate() {
             thin.product.accumulate(&sums[index % tile], spare);
         }
-        let totals = |row: usize| self.pointers[TOTALS].at(row * thin.totals_pitch);
         if thin.order == Order::Along {
-            return (0..thin.rows).for_each(|row| self.reduce(sums.drain(..self.vectors), totals(row)));
+            sums = (0..thin.rows).map(|_| self.reduce(sums.drain(..self.vectors))).collect();
+            return asm.narrowed(4, || self.flush(sums, 0..thin.columns.len()));
         }
         let mut sums: Vec<Option<Vector>> = sums.into_iter().map(Some).collect();
         for vector in 0..self.vectors {
-            let scale = thin.scales.map(|array| self.array(array, SCALES, vector));
-            for (row, sum) in sums[vector..].iter_mut().step_by(self.vectors).filter_map(Option::take).enumerate() {
-                let total = totals(row) + 4 * vector * asm.lanes();
-                match &scale {
-                    Some(scale) => sum.mul_add(scale, total).save(total),
-                    None if thin.has_integer_totals => sum.into_integer().integer_add(total).save(total),
-                    None => (sum + total).save(total),
-                }
-            }
+            self.flush(sums[vector..].iter_mut().step_by(self.vectors).filter_map(Option::take), self.columns(vector));
+        }
+    }
+
+    /// Adds each row's sums for these columns to the totals.
+    fn flush(&self, sums: impl IntoIterator<Item = Vector<'a>>, columns: Range<usize>) {
+        let thin = self.thin;
+        let scale = thin.scales.map(|array| self.array(array, SCALES, columns.clone()));
+        for (row, sum) in sums.into_iter().enumerate() {
+            let total = self.pointers[TOTALS].at(row * thin.totals_pitch + 4 * columns.start);
+            let sum = match &scale {
+                // Lanes past the last column belong to the next tile, and a scale may be anything there.
+                Some(scale) if thin.order == Order::Along => (sum * scale).first_lanes(columns.len(), 0.0) + total,
+                Some(scale) => sum.mul_add(scale, total),
+                None if thin.product.is_integer() => sum.integer_add(total),
+                None if thin.has_integer_totals => sum.into_integer().integer_add(total),
+                None => sum + total,
+            };
+            sum.save(total);
         }
     }
 
@@ -238,11 +259,17 @@ impl<'a> Emitter<'a> {
         let transpose = |vector: usize| {
             let columns: Vec<Address> = self.columns(vector).map(start).collect();
             let words = asm.load_transposed(DataType::S32, &columns, depth / unit, false);
-            words.into_iter().map(|word| self.spilled(word)).collect::<Vec<_>>()
+            words.into_iter().map(Vector::set_aside).collect::<Vec<_>>()
         };
         let transposed: Vec<_> = (0..self.vectors).filter(|_| thin.order == Order::Transposed).map(transpose).collect();
         for first in (0..depth).step_by(unit) {
             let address = |vector: usize| start(self.columns(vector).start) + self.distances(first)[1];
+            for column in (0..self.vectors).map(|vector| thin.columns[self.columns(vector).start]) {
+                let depth = self.distances(first)[1];
+                if thin.ahead > 0 && (column + if thin.depth_first { depth } else { 0 }).is_multiple_of(LINE) {
+                    asm.prefetch_far(right.at(column + depth + thin.ahead));
+                }
+            }
             let word = |vector: usize| match thin.order {
                 Order::Across => None,
                 Order::Transposed => Some(asm.vector(transposed[vector][first / unit])),
@@ -256,14 +283,14 @@ impl<'a> Emitter<'a> {
                         Some(word) => word.field(thin.right_type, step - first),
                         None => asm.load(thin.right_type, address(vector), self.columns(vector).len()),
                     };
-                    zero_points.get(vector).into_iter().fold(value, |value, &zero_point| value - zero_point)
+                    shifted(value, zero_points.get(vector))
                 });
             }
         }
     }
 
     /// Multiplies `depth` elements that lie in the lanes.
-    fn along(&self, sums: &[Vector<'a>], left: &Scalar, right: &Scalar, depth: usize) {
+    fn along(&self, sums: &[Vector<'a>], left: &Scalar, right: &Scalar, depth: usize, zero_points: &[Address]) {
         let (asm, thin) = (self.asm, self.thin);
         let (pack, steps) = (thin.product.pack(), depth / thin.product.pack());
         // Without masks, a ragged load of more than four lanes would take a register that the tile has not left.
@@ -278,19 +305,24 @@ impl<'a> Emitter<'a> {
                 turn,
                 |row| asm.load_bytes(left.at(row * thin.left_pitch + to_left), 4 * lanes),
                 |column| {
-                    thin.product.load_right(asm, thin.right_type, right.at(thin.columns[column] + to_right), lanes)
+                    let address = right.at(thin.columns[column] + to_right);
+                    shifted(thin.product.load_right(asm, thin.right_type, address, lanes), zero_points.get(column))
                 },
             );
         }
     }
 
-    /// Writes the sum of the lanes of each of up to four vectors.
-    fn reduce(&self, mut sums: impl Iterator<Item = Vector<'a>>, totals: Address) {
+    /// The sum of the lanes of each of up to four vectors, in the first lanes.
+    fn reduce(&self, mut sums: impl Iterator<Item = Vector<'a>>) -> Vector<'a> {
         let (asm, product) = (self.asm, self.thin.product);
         let [total, others @ ..] =
             asm.transpose_quarters(std::array::from_fn(|_| sums.next().unwrap_or_else(|| asm.zero())));
         others.into_iter().for_each(|other| product.accumulate(&total, other));
         (2..asm.lanes().ilog2()).for_each(|level| product.accumulate(&total, total.exchanged(1 << level)));
-        total.store_bytes(totals, 16);
+        total
     }
+}
+
+fn shifted<'a>(value: Vector<'a>, zero_point: Option<&Address>) -> Vector<'a> {
+    zero_point.into_iter().fold(value, |value, &zero_point| value - zero_point)
 }

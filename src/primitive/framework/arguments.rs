@@ -43,6 +43,8 @@ pub(super) struct Parameter {
     /// Scales or the like: adjacent values, which callers shape as they please.
     pub is_array: bool,
     pub zero_padding: bool,
+    /// The tensor passed may have another type of the same size.
+    pub may_be_retyped: bool,
     /// Queries report it, but it is neither required nor touched.
     pub is_ignored: bool,
     /// Has elements, one buffer and no run-time values, so that an equal descriptor settles everything.
@@ -68,6 +70,7 @@ impl Parameter {
             is_output,
             is_array: false,
             zero_padding: false,
+            may_be_retyped: false,
             is_ignored: false,
             is_ordinary,
             offset_bytes,
@@ -101,7 +104,8 @@ impl Parameter {
         };
         let is_opaque = self.argument == Argument::WORKSPACE;
         let is_reshaped = self.is_ordinary && (self.is_array || desc.dims() != planned.dims());
-        let fits = desc.data_type() == planned.data_type()
+        let (given_type, planned_type) = (desc.data_type(), planned.data_type());
+        let fits = (given_type == planned_type || self.may_be_retyped && given_type.bits() == planned_type.bits())
             && starts_on_a_byte(desc)
             && match () {
                 _ if self.is_array => desc.is_dense(),

@@ -125,6 +125,11 @@ impl<'a> Planner<'a> {
         self.parameter(tensor).into_iter().for_each(|parameter| parameter.is_ignored = true);
     }
 
+    /// Lets a tensor be passed as another type of the same size. Its bits are still used as planned.
+    pub fn allow_retyping(&mut self, tensor: Slot) {
+        self.parameter(tensor).into_iter().for_each(|parameter| parameter.may_be_retyped = true);
+    }
+
     fn parameter(&mut self, slot: Slot) -> Option<&mut Parameter> {
         self.description.parameters.get_mut(slot.parameter())
     }

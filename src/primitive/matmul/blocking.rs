@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::method::{Engine, Method};
-use super::shape::{COLUMNS, DEPTH, ROWS, Shape};
+use super::method::{BYTES_PER_CYCLE, Engine, Method};
+use super::shape::{Axis, COLUMNS, DEPTH, Factor, ROWS, Shape};
 use crate::kernel::gemm::Tiles;
 use crate::runtime::Target;
 
@@ -21,15 +21,13 @@ pub struct Blocking {
     pub block: [usize; 3],
     /// Tiles that go through the panels of a block together.
     pub strip: usize,
+    /// Matrices along the last batch axis that one call of a kernel goes through.
+    pub matrices: usize,
 }
 
 /// The size that cuts `total` into the fewest even pieces of at most about `most`, in multiples of `unit`.
 fn even(total: usize, most: usize, unit: usize) -> usize {
     total.div_ceil(total.div_ceil(most.max(unit))).next_multiple_of(unit)
-}
-
-pub fn tune(name: &str, default: usize) -> usize {
-    std::env::var(format!("TUNE_{name}")).map_or(default, |text| text.parse().unwrap())
 }
 
 impl Blocking {
@@ -40,47 +38,43 @@ impl Blocking {
         let parts = parts(target, shape, method, [tiles, panels]);
         let (own_tiles, own_panels) =
             ((shape.batches() * tiles).div_ceil(parts[ROWS]).min(tiles), panels.div_ceil(parts[COLUMNS]));
-        let l2_bytes = target.l2_bytes;
-        // Elements of `left` and of staged `right` that fill a number of bytes.
-        let elements = |bytes: usize| bytes / 4 * pack;
-        let (block_depth, block_panels, strip) = match method.engine {
-            Engine::Thin { .. } => {
-                let passes = if own_tiles == 1 {
-                    usize::MAX
-                } else {
-                    l2_bytes / 2 / shape.right.values.data_type.bytes(width * depth)
-                };
-                (depth, even(own_panels, passes.min(target.l1_bytes / 2 / (4 * height * width)), 1), 1)
-            }
-            Engine::Tiled { stages_right } => {
-                let levels = |factor: &super::shape::Factor| {
-                    factor.depth_levels(pack, depth).and_then(|mut levels| levels.pop())
-                };
-                let unit = levels(&shape.right).filter(|_| stages_right).unwrap_or(pack);
-                let unit = if unit < 16 * pack && (16 * pack).is_multiple_of(unit) { 16 * pack } else { unit };
-                let reads_rows = stages_right && shape.right.values.axes[COLUMNS] == super::shape::Axis::ADJACENT;
-                let least_columns = if reads_rows { tune("A", 128) } else { tune("B", 64) }
-                    .max(width)
-                    .min(columns.next_multiple_of(width));
-                let is_streamed = tiles == 1 && !stages_right || method.compensates(&shape.left);
-                let block_depth = if is_streamed {
-                    depth
-                } else {
-                    even(depth, elements(l2_bytes * tune("C", 4) / 8) / least_columns, unit).min(depth)
-                };
-                let block_panels = even(own_panels, elements(l2_bytes * tune("C", 4) / 8) / (block_depth * width), 1);
-                (
-                    block_depth,
-                    block_panels,
-                    even(own_tiles, elements(l2_bytes * tune("D", 8) / 32) / (block_depth * height), 1),
-                )
-            }
+        // Elements of the left factor, or of the staged right one, that fill a share of the second cache.
+        let elements = |share: usize| target.l2_bytes / share / 4 * pack;
+        let stages_right = method.engine == Engine::Tiled { stages_right: true };
+        let (block_depth, block_panels, strip) = if let Engine::Thin { depth_first, .. } = method.engine {
+            let (totals, weights) = (4 * height * width, shape.right.values.data_type.bytes(width * depth));
+            let kept = if own_tiles == 1 || !depth_first { usize::MAX } else { target.l2_bytes / 2 / weights };
+            (depth, even(own_panels, kept.min(target.l1_bytes / 2 / totals), 1), 1)
+        } else {
+            let unit =
+                shape.right.depth_levels(pack, depth).filter(|_| stages_right).and_then(|mut levels| levels.pop());
+            let unit = unit.filter(|&unit| !(16 * pack).is_multiple_of(unit)).unwrap_or(16 * pack);
+            // A row-major matrix is best staged in long pieces of its rows.
+            let reads_rows = stages_right && shape.right.values.axes[COLUMNS] == Axis::ADJACENT;
+            let least_columns = if reads_rows { 128 } else { 64 }.clamp(width, panels * width);
+            let is_whole = tiles == 1 && !stages_right || method.compensates(&shape.left);
+            let block_depth = if is_whole { depth } else { even(depth, elements(2) / least_columns, unit).min(depth) };
+            let block_panels = even(own_panels, elements(2) / (block_depth * width), 1);
+            (block_depth, block_panels, even(own_tiles, elements(4) / (block_depth * height), 1))
         };
-        // Staged rows and partial sums may spill into the last cache, which is fast enough for them.
+        // Staged rows and partial sums may spill into the last cache, so that the right factor is read less often.
+        let is_one_block = block_depth == depth && block_panels >= own_panels;
         let row_bytes = usize::from(method.stages_left) * 4 * depth.div_ceil(pack)
             + usize::from(block_depth < depth) * 4 * block_panels * width;
-        let block_tiles = even(own_tiles, (tune("E", 4) * l2_bytes / (height * row_bytes).max(1)).max(16), 1);
-        Self { heights, tiles, panels, parts, block: [block_tiles, block_panels, block_depth], strip }
+        let block_tiles = match method.engine {
+            Engine::Tiled { .. } if is_one_block => strip,
+            _ => even(own_tiles, (4 * target.l2_bytes / (height * row_bytes).max(1)).max(16), 1),
+        };
+        let is_direct = method.engine == Engine::Tiled { stages_right: false }
+            && !method.stages_left
+            && !method.compensates(&shape.left);
+        let matrix_bytes = 4 * (rows * depth + depth * columns + rows * columns);
+        let matrices = if is_direct && is_one_block && block_tiles == tiles && !shape.batch.is_empty() {
+            (target.l1_bytes / matrix_bytes).max(1)
+        } else {
+            1
+        };
+        Self { heights, tiles, panels, parts, block: [block_tiles, block_panels, block_depth], strip, matrices }
     }
 
     /// The first row of a tile.
@@ -108,10 +102,8 @@ impl Blocking {
 
 /// The grid of threads whose slowest finishes first. Each reads or stages its own part of both factors.
 fn parts(target: Target, shape: &Shape, method: &Method, [tiles, panels]: [usize; 2]) -> [usize; 2] {
-    /// What one core draws from the last cache.
-    const BYTES_PER_CYCLE: f64 = 16.0;
     let ([multiplying, left, right], batches) = (method.cycles, shape.batches());
-    let fetching = |factor: &super::shape::Factor, axis: usize| {
+    let fetching = |factor: &Factor, axis: usize| {
         factor.values.data_type.bytes(shape.sizes[axis] * shape.sizes[DEPTH]) as f64 / BYTES_PER_CYCLE
     };
     let (left, right) = (left + fetching(&shape.left, ROWS), right + fetching(&shape.right, COLUMNS));

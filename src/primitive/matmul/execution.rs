@@ -34,10 +34,14 @@ pub struct Block<'a> {
     pub run: &'a Execution<'a>,
     pub part: usize,
     pub batch: &'a [usize],
+    /// How many matrices, from `batch` on.
+    pub matrices: usize,
     pub tiles: Range<usize>,
     pub panels: Range<usize>,
     /// The first of the block's rows in [`Schedule::left`].
     pub left: *const u8,
+    /// Whether the thread's last block had these panels of this matrix.
+    pub repeats_panels: bool,
 }
 
 pub trait Kernels: Send + Sync + Sized + 'static {
@@ -57,11 +61,9 @@ struct Multiplication<K> {
 impl Schedule {
     pub fn new(planner: &mut Planner, shape: Shape, method: Method) -> Self {
         let blocking = Blocking::new(planner.target, &shape, &method);
-        if super::blocking::tune("V", 0) > 0 {
-            eprintln!("{:?} {method:?} {blocking:?}", shape.sizes);
-        }
         let (isa, parts, pack) =
             (planner.target.isa, blocking.parts[ROWS] * blocking.parts[COLUMNS], method.product.pack());
+        planner.implementation(if matches!(method.engine, Engine::Thin { .. }) { "gemv" } else { "gemm" });
         let mut left = shape.left.values.clone();
         if method.stages_left {
             // An odd number of cache lines spreads the rows over the cache's sets.
@@ -174,19 +176,38 @@ impl<K: Kernels> Operation for Multiplication<K> {
         parallel(down * across, |part| {
             let mut items = share(shape.batches() * blocking.tiles, down, part / across);
             let own_panels = share(blocking.panels, across, part % across);
+            let (mut batch, mut first) =
+                (shape.batch_position(items.start / blocking.tiles), items.start % blocking.tiles);
+            let mut repeats_panels = false;
             while !items.is_empty() {
-                let (batch, first) =
-                    (&shape.batch_position(items.start / blocking.tiles), items.start % blocking.tiles);
                 let tiles = first..blocking.tiles.min(first + items.len().min(blocking.block[ROWS]));
-                let left = self.left(run, part, batch, &tiles);
+                let matrices = match batch.last().zip(shape.batch.last()) {
+                    Some((index, extent)) if blocking.matrices > 1 && first == 0 => {
+                        (items.len() / blocking.tiles).clamp(1, blocking.matrices.min(extent - index))
+                    }
+                    _ => 1,
+                };
+                let left = self.left(run, part, &batch, &tiles);
                 for panels in pieces(own_panels.clone(), blocking.block[COLUMNS]) {
-                    // SAFETY: the parts' tiles and panels do not overlap.
-                    unsafe {
-                        self.kernels
-                            .run(&self.schedule, &Block { run, part, batch, tiles: tiles.clone(), panels, left })
+                    let block = Block {
+                        run,
+                        part,
+                        batch: &batch,
+                        matrices,
+                        tiles: tiles.clone(),
+                        panels,
+                        left,
+                        repeats_panels,
                     };
+                    // SAFETY: the parts' tiles and panels do not overlap.
+                    unsafe { self.kernels.run(&self.schedule, &block) };
                 }
-                items.start += tiles.len();
+                (items.start, first) = (items.start + tiles.len() * matrices, tiles.end);
+                repeats_panels = first < blocking.tiles && own_panels.len() <= blocking.block[COLUMNS];
+                if first == blocking.tiles {
+                    shape.advance(&mut batch, matrices);
+                    first = 0;
+                }
             }
         });
         Ok(())

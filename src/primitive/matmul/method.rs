@@ -1,6 +1,6 @@
 //! Chooses a product's kernel, its tile, what is staged and which way round it runs, by estimated cycles.
 
-use super::shape::{Axis, COLUMNS, DEPTH, Factor, ROWS, Shape};
+use super::shape::{Axis, COLUMNS, DEPTH, Factor, Matrix, ROWS, Shape};
 use crate::kernel::gemm::thin::Order;
 use crate::kernel::gemm::{MAX_ROWS, Product, Tiles};
 use crate::memory::DataType;
@@ -12,6 +12,8 @@ const TILE_CYCLES: f64 = 14.0;
 const CALL_CYCLES: f64 = 60.0;
 /// Vector instructions of any kind that a core runs in a cycle.
 const INSTRUCTIONS_PER_CYCLE: f64 = 3.2;
+/// What one core draws from the last cache.
+pub const BYTES_PER_CYCLE: f64 = 16.0;
 /// The longest depth whose sum of products of 9-bit integers is exact in f32.
 const EXACT_DEPTH: usize = 64;
 /// Rows of a row-major matrix that are read side by side.
@@ -22,7 +24,7 @@ pub enum Engine {
     /// The batch-reduce GEMM, on the right factor as it is or staged.
     Tiled { stages_right: bool },
     /// The kernel for a few rows, with cells of this depth.
-    Thin { order: Order, cell: usize },
+    Thin { order: Order, cell: usize, depth_first: bool },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -116,20 +118,33 @@ impl Estimator<'_> {
         }
     }
 
-    /// Cycles to stage a factor whose copy has adjacent elements along `axis`, in runs of `pack` along the depth.
-    fn staging(&self, factor: &Factor, outer: usize, axis: usize, pack: usize) -> f64 {
+    /// Cycles to read a factor that the second cache does not hold.
+    fn fetching(&self, factor: &Factor, outer: usize) -> f64 {
+        let bytes = factor.values.data_type.bytes(self.shape.sizes[outer] * self.shape.sizes[DEPTH]);
+        if bytes > self.target.l2_bytes { bytes as f64 / BYTES_PER_CYCLE } else { 0.0 }
+    }
+
+    /// Cycles to stage a factor for `product`. Unlike a kernel's loads, these overlap with no products.
+    fn staging(&self, factor: &Factor, outer: usize, product: Product) -> f64 {
         let (values, lanes) = (&factor.values, self.target.isa.lanes() as f64);
-        let own_pack = values.axes[DEPTH].block;
-        let shuffling = match values.axes[axis].offset(1) == own_pack {
-            true if axis == DEPTH || own_pack == pack => 0.0,
-            _ if values.axes[outer] == Axis::ADJACENT || values.axes[DEPTH].offset(1) == 1 => {
-                0.3 * lanes * if values.data_type.bits() < 32 { 2.0 } else { 1.0 }
-            }
-            _ => 1.5 * lanes,
+        let (adjacent, pack) = if outer == ROWS { (DEPTH, 1) } else { (COLUMNS, product.pack()) };
+        let (own_pack, runs_deep) = (values.axes[DEPTH].block, values.axes[DEPTH].offset(1) == 1);
+        let is_in_order = values.axes[adjacent].offset(1) == own_pack && own_pack == pack;
+        let is_verbatim = !factor.is_quantized() && values.data_type.bits() == product.left_type().bits();
+        let (moving, converting) = (
+            0.25,
+            (self.unpacking(values.data_type) + 2.0 * factor.arrays().count() as f64) / INSTRUCTIONS_PER_CYCLE / lanes,
+        );
+        let each = match () {
+            _ if is_in_order && is_verbatim => moving / product.pack() as f64,
+            _ if is_in_order => moving + converting,
+            _ if is_verbatim && (pack > 1 && runs_deep || product == Product::Float) => (moving + 0.3) / pack as f64,
+            _ if runs_deep || values.axes[outer] == Axis::ADJACENT => moving + converting + 0.6,
+            _ => moving + converting + 1.5,
         };
-        let instructions = self.unpacking(values.data_type) + 2.0 * factor.arrays().count() as f64;
-        let vectors = self.shape.sizes[outer] as f64 * self.shape.sizes[DEPTH] as f64 / lanes;
-        CALL_CYCLES + vectors * (lanes / 4.0 + shuffling + instructions / INSTRUCTIONS_PER_CYCLE)
+        CALL_CYCLES
+            + self.fetching(factor, outer)
+            + each * self.shape.sizes[outer] as f64 * self.shape.sizes[DEPTH] as f64
     }
 
     /// Whether the left factor can be broadcast as it is, and if it can be staged, the cycles for that.
@@ -139,7 +154,7 @@ impl Estimator<'_> {
             && (!left.is_quantized() || product == Product::ByteQuads)
             && (product.pack() == 1
                 || left.values.axes[DEPTH] == Axis::ADJACENT && depth.is_multiple_of(product.pack()));
-        (is_direct, left.depth_levels(1, depth).map(|_| self.staging(left, ROWS, DEPTH, 1)))
+        (is_direct, left.depth_levels(1, depth).map(|_| self.staging(left, ROWS, product)))
     }
 
     /// Cycles for each vector that is loaded, along a depth with steps of `bytes`, beyond those of adjacent loads.
@@ -157,7 +172,7 @@ impl Estimator<'_> {
 
     /// Cycles for the epilogue of one vector, with `apart` for each stream whose columns are not adjacent.
     fn finish(&self, apart: f64) -> f64 {
-        let access = |stream: &super::shape::Matrix| if stream.axes[COLUMNS].outer <= 1 { 0.5 } else { apart };
+        let access = |stream: &Matrix| if stream.axes[COLUMNS].outer <= 1 { 0.5 } else { apart };
         0.5 + self.shape.epilogue.cost() as f64 / 2.0 + self.shape.streams.iter().map(access).sum::<f64>()
     }
 
@@ -230,13 +245,13 @@ impl Estimator<'_> {
             }
             let block = right.axes[COLUMNS].block;
             if can_stage && (block == 1 || width == block.min(columns)) {
-                consider(self, true, multiply(0.0), self.staging(&shape.right, COLUMNS, COLUMNS, pack));
+                consider(self, true, multiply(0.0), self.staging(&shape.right, COLUMNS, product));
             }
         }
     }
 
-    /// The depth of a cell, if the thin kernel can read the right factor in this order.
-    fn cell(&self, order: Order, product: Product) -> Option<usize> {
+    /// The depth of a cell and whether tiles go depth first, if the thin kernel can read the right factor so.
+    fn cell(&self, order: Order, product: Product) -> Option<(usize, bool)> {
         let (right, depth) = (&self.shape.right, self.shape.sizes[DEPTH]);
         let (data_type, [_, columns, along]) = (right.values.data_type, right.values.axes);
         let (unit, is_adjacent) = (order.unit(data_type), along == Axis::ADJACENT && columns.block == 1);
@@ -253,24 +268,29 @@ impl Estimator<'_> {
                         self.shape.left.values.data_type == DataType::U8 && !self.shape.left.is_quantized()
                     }
                 };
-                return (is_adjacent && type_fits && !right.is_quantized() && depth.is_multiple_of(product.pack()))
-                    .then_some(depth);
+                is_adjacent
+                    && type_fits
+                    && (product == Product::Float || !right.is_quantized())
+                    && depth.is_multiple_of(product.pack())
             }
         };
         let mut groups =
             right.arrays().map(|array| array.axes[DEPTH]).filter(|&axis| axis != Axis::FIXED).map(|axis| axis.block);
-        let longest = if self.shape.is_integer { EXACT_DEPTH } else { usize::MAX };
-        let cell = match groups.next() {
-            Some(group) => Some(group)
-                .filter(|_| groups.all(|other| other == group) && group.is_multiple_of(unit) && group <= longest)?,
-            None if order == Order::Across && columns.block == 1 && self.shape.sizes[COLUMNS] > 64 => STREAMS,
-            None => depth.min(longest),
-        };
-        fits.then_some(cell)
+        let longest = if self.shape.is_integer && product == Product::Float { EXACT_DEPTH } else { usize::MAX };
+        let is_row_major = order == Order::Across && columns.block == 1 && self.shape.sizes[COLUMNS] > 64;
+        match groups.next() {
+            _ if !fits => None,
+            Some(group) => {
+                let is_cell = groups.all(|other| other == group) && group.is_multiple_of(unit) && group <= longest;
+                is_cell.then_some((group, !is_row_major))
+            }
+            None if is_row_major => Some((STREAMS, false)),
+            None => Some((depth.min(longest), true)),
+        }
     }
 
     fn thin(&mut self, order: Order, product: Product) {
-        let Some(cell) = self.cell(order, product) else { return };
+        let Some((cell, depth_first)) = self.cell(order, product) else { return };
         let (isa, shape) = (self.target.isa, self.shape);
         let ([rows, columns, depth], right, lanes) = (shape.sizes, &shape.right, self.target.isa.lanes());
         let (data_type, (left_is_direct, left_staging)) = (right.values.data_type, self.left(product));
@@ -279,6 +299,7 @@ impl Estimator<'_> {
         let is_costly = right.tensors().any(|matrix| is_costly(isa, matrix.data_type));
         let unpacking = right.zero_points.iter().count() as f64
             + match (order, product) {
+                (Order::Words | Order::Transposed, _) if data_type.bits() == 4 && lanes == 16 => 2.0,
                 (Order::Words, _) if !is_costly => 3.0,
                 (Order::Transposed, _) if !is_costly => 3.0 + 5.0 / order.unit(data_type) as f64,
                 (_, Product::Float) => self.unpacking(data_type),
@@ -290,7 +311,11 @@ impl Estimator<'_> {
                 continue;
             }
             let (vectors, steps, flush) = match order {
-                Order::Along => (width, depth.div_ceil(lanes * product.pack()), 3.0),
+                Order::Along => (
+                    width,
+                    depth.div_ceil(cell) * cell.min(depth).div_ceil(lanes * product.pack()),
+                    2.0 + right.arrays().count() as f64,
+                ),
                 _ => (width.div_ceil(lanes), depth, 1.0 + right.arrays().count() as f64),
             };
             let sums = (height * vectors) as f64;
@@ -302,15 +327,12 @@ impl Estimator<'_> {
             let finish =
                 (height * columns.div_ceil(lanes)) as f64 * (1.0 + self.finish(0.5 * columns.min(lanes) as f64));
             let strips = rows.div_ceil(height) as f64;
+            let strip = columns.div_ceil(width) as f64 * tile + 3.0 * CALL_CYCLES + finish;
             // Later strips find a row-major matrix no nearer than the first did.
-            let again = if cell == STREAMS {
-                (strips - 1.0) * right.values.bytes_to([0, columns, 0]) as f64 * depth as f64 / 16.0
-            } else {
-                0.0
-            };
-            let cycles = strips * (columns.div_ceil(width) as f64 * tile + 3.0 * CALL_CYCLES + finish) + again;
+            let cycles = strip
+                + (strips - 1.0) * if depth_first { strip } else { strip.max(1.5 * self.fetching(right, COLUMNS)) };
             self.consider(Method {
-                engine: Engine::Thin { order, cell },
+                engine: Engine::Thin { order, cell, depth_first },
                 product,
                 tile: [height, width],
                 stages_left,

@@ -216,6 +216,14 @@ impl Shape {
         self.batch.iter().product()
     }
 
+    /// Moves a position in the batch on by `count` matrices, no further than the end of the last axis.
+    #[inline]
+    pub fn advance(&self, position: &mut [usize], mut count: usize) {
+        for (index, &extent) in position.iter_mut().zip(&self.batch).rev() {
+            (*index, count) = if *index + count == extent { (0, 1) } else { (*index + count, 0) };
+        }
+    }
+
     /// The index along each batch axis.
     #[inline]
     pub fn batch_position(&self, mut batch: usize) -> Dims {

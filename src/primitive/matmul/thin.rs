@@ -4,7 +4,7 @@ use arrayvec::ArrayVec;
 
 use super::execution::{Block, Kernels, Schedule};
 use super::method::Engine;
-use super::shape::{Axis, COLUMNS, DEPTH, Matrix, ROWS};
+use super::shape::{COLUMNS, DEPTH, Matrix, ROWS};
 use crate::error::Result;
 use crate::jit::Kernel;
 use crate::kernel::gemm::MAX_STREAMS;
@@ -24,7 +24,9 @@ pub struct ThinKernels {
 impl Kernels for ThinKernels {
     fn new(schedule: &Schedule) -> Result<Self> {
         let Schedule { isa, shape, method, blocking, left, .. } = schedule;
-        let Engine::Thin { order, cell } = method.engine else { unreachable!("the schedule picks its kernels") };
+        let Engine::Thin { order, cell, depth_first } = method.engine else {
+            unreachable!("the schedule picks its kernels")
+        };
         let (right, width) = (&shape.right.values, method.tile[COLUMNS]);
         // A tile that runs along the depth writes four totals, however few it has.
         let pitch = 4
@@ -44,7 +46,13 @@ impl Kernels for ThinKernels {
             right_steps: [right.bytes_along(COLUMNS, width), right.bytes_along(DEPTH, order.unit(right.data_type))],
             depth: shape.sizes[DEPTH],
             cell,
-            depth_first: right.axes[COLUMNS] != Axis::ADJACENT,
+            depth_first,
+            // More rows than this take longer to multiply than the weights take to arrive.
+            ahead: match (order, depth_first) {
+                (Order::Across, false) if rows <= 2 => right.bytes_along(DEPTH, cell.min(8)),
+                (Order::Across | Order::Words, true) if rows <= 2 && right.axes[COLUMNS].block > 1 => 1024,
+                _ => 0,
+            },
             scales: shape.right.scales.as_ref().map(array),
             zero_points: shape.right.zero_points.as_ref().map(array),
             has_integer_totals: shape.is_integer,

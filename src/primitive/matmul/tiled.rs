@@ -2,18 +2,15 @@
 
 use std::ops::Range;
 
-use super::blocking::{pieces, tune};
+use super::blocking::pieces;
 use super::execution::{Block, Kernels, Schedule};
 use super::method::Engine;
 use super::shape::{Axis, COLUMNS, DEPTH, Matrix, ROWS};
 use super::staging::{Cut, Stager};
 use crate::error::Result;
 use crate::jit::Kernel;
-use crate::kernel::gemm::{Call, Gemm, Product, Stream, Tiles, Walk};
+use crate::kernel::gemm::{Call, Gemm, Product, Stream, Tiles, Walk, unrolled};
 use crate::memory::DataType;
-
-/// Steps of the depth in the kernel's loop.
-const UNROLL: usize = 4;
 
 pub struct TiledKernels {
     /// For each height: its table, and a kernel for each width.
@@ -56,14 +53,14 @@ impl Kernels for TiledKernels {
             })
         };
         let row_maps: Vec<Option<usize>> = shape.streams.iter().enumerate().map(&mut row_map).collect();
+        let batched = || [left, &right].into_iter().chain(&shape.streams);
+        let batch_step = |matrix: &Matrix| matrix.data_type.bytes(matrix.batch[matrix.batch.len() - 1]);
         let gemm = |rows: usize, columns: usize| {
             let stream = |(matrix, &row_map): (&Matrix, _)| {
                 let columns = (0..columns).map(|column| matrix.axes[COLUMNS].offset(column)).collect();
                 Stream { data_type: matrix.data_type, row_map, columns }
             };
-            let unroll = tune("U", UNROLL);
-            let block_bytes = right.bytes_along(DEPTH, pack * unroll);
-            let fetches = !stages_right && right.axes[COLUMNS].block > 1 && blocking.tiles > 1 && tune("P", 1) > 0;
+            let unroll = unrolled(blocking.block[DEPTH].div_ceil(pack));
             Gemm {
                 product: method.product,
                 rows,
@@ -80,12 +77,10 @@ impl Kernels for TiledKernels {
                 has_tail: !depth.div_ceil(pack).is_multiple_of(unroll)
                     || !blocking.block[DEPTH].div_ceil(pack).is_multiple_of(unroll),
                 has_partials: blocking.has_partials(shape) || method.compensates(&shape.left),
-                lines_ahead: if fetches { block_bytes.div_ceil(64 * blocking.strip) } else { 0 },
-                fetches_output: tune("O", 1) > 0
-                    && shape.sizes[DEPTH] >= 64
-                    && shape.streams[0].axes[COLUMNS] == Axis::ADJACENT,
+                fetches_output: shape.sizes[DEPTH] >= 64 && shape.streams[0].axes[COLUMNS] == Axis::ADJACENT,
                 epilogue: shape.epilogue.clone(),
                 streams: shape.streams.iter().zip(&row_maps).map(stream).collect(),
+                batch_steps: batched().filter(|_| blocking.matrices > 1).map(batch_step).collect(),
                 ..Gemm::default()
             }
         };
@@ -111,7 +106,8 @@ impl Kernels for TiledKernels {
         let Schedule { shape, blocking, method, .. } = schedule;
         let (width, pack) = (method.tile[COLUMNS], method.product.pack());
         let mut call = Call::default();
-        call.ahead = self.right.bytes_along(COLUMNS, width) as isize;
+        call.batch = block.matrices;
+        let is_staged = block.repeats_panels && !blocking.has_partials(shape);
         for depth in pieces(0..shape.sizes[DEPTH], blocking.block[DEPTH]) {
             (call.depth, call.resume) =
                 (depth.len().div_ceil(pack), usize::from(depth.start > 0 || self.column_sums.is_some()));
@@ -119,7 +115,7 @@ impl Kernels for TiledKernels {
             for strip in pieces(block.tiles.clone(), blocking.strip) {
                 for (kind, panels) in schedule.by_width(&block.panels) {
                     let is_first = strip.start == block.tiles.start;
-                    if let Some(stager) = self.stagers.get(kind).filter(|_| is_first) {
+                    if let Some(stager) = self.stagers.get(kind).filter(|_| is_first && !is_staged) {
                         let sizes = [0, panels.len() * schedule.widths()[kind], depth.len()];
                         let to = self.right_at(block, panels.start, width, &depth);
                         // SAFETY: the block is in the factor, and this part's region has room for it.
