@@ -141,6 +141,16 @@ impl Vector<'_> {
         result.all_ones_where(&self.compare(Comparison::Less, 0.0))
     }
 
+    /// `self ^ -0.75` for a positive number, with one use of the divider. Infinity counts as the largest number.
+    pub fn inverse_three_quarter_power(self) -> Self {
+        let root = self.at_most(f32::MAX).sqrt();
+        let estimate = root.copy().unary(opcode::ESTIMATE_INVERSE_ROOT);
+        let square = &estimate * &estimate;
+        // The result is `estimate^3 * (1 + excess)^(-3/2)`.
+        let (cube, excess) = (estimate * &square, root.mul_add(square, -1.0));
+        excess.polynomial(&[1.0, -1.5, 1.875]) * cube
+    }
+
     /// A negative number has a power only if the exponent is whole.
     pub fn power(self, exponent: f32) -> Self {
         /// Up to this exponent, products beat a logarithm for speed and for accuracy.
@@ -156,7 +166,6 @@ impl Vector<'_> {
                 0.0 => self.square().power(exponent / 2.0),
                 _ => self.copy().power(exponent - 1.0) * self,
             },
-            _ if exponent.abs() < 2.0 && (4.0 * exponent).fract() == 0.0 => self.sqrt().power(2.0 * exponent),
             _ if exponent.fract() != 0.0 => (self.log() * exponent).exp(),
             _ => {
                 let sign = &self & Bits(u32::from(exponent % 2.0 != 0.0) << 31);

@@ -91,6 +91,8 @@ pub(super) const DIVIDE: Opcode = Opcode::all(Divps_xmm_xmmm128);
 pub(super) const MAXIMUM: Opcode = Opcode::all(Maxps_xmm_xmmm128);
 pub(super) const MINIMUM: Opcode = Opcode::all(Minps_xmm_xmmm128);
 pub(super) const SQUARE_ROOT: Opcode = Opcode::all(Sqrtps_xmm_xmmm128);
+pub(super) const ESTIMATE_INVERSE_ROOT: Opcode =
+    Opcode::new(Rsqrtps_xmm_xmmm128, VEX_Vrsqrtps_xmm_xmmm128, EVEX_Vrsqrt14ps_xmm_k1z_xmmm128b32);
 pub(super) const ROUND: Opcode =
     Opcode::new(Roundps_xmm_xmmm128_imm8, VEX_Vroundps_xmm_xmmm128_imm8, EVEX_Vrndscaleps_xmm_k1z_xmmm128b32_imm8);
 pub(super) const MULTIPLY_ADD_213: Opcode = Opcode::fused(VEX_Vfmadd213ps_xmm_xmm_xmmm128);

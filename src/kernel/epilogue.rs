@@ -11,6 +11,8 @@ pub enum Step {
     Eltwise(Eltwise),
     /// Replaces the value by the function's slope there.
     Derivative(Eltwise),
+    /// `value ^ -0.75`, of a value known to be positive.
+    InverseThreeQuarterPower,
     /// Makes every step read `operand` multiplied by the operand `scale`.
     ScaleOperand {
         operand: usize,
@@ -59,7 +61,7 @@ impl Step {
             Self::Binary(BinaryAlgorithm::Divide, _) => 6,
             Self::Binary(..) | Self::ScaleOperand { .. } | Self::Sum { .. } => 1,
             Self::Select { .. } | Self::Keep(_) | Self::Prelu(_) => 3,
-            Self::Dither { .. } => 20,
+            Self::Dither { .. } | Self::InverseThreeQuarterPower => 20,
         }
     }
 
@@ -67,6 +69,7 @@ impl Step {
         match *self {
             Self::Eltwise(function) => value.eltwise(&function),
             Self::Derivative(function) => value.derivative(&function),
+            Self::InverseThreeQuarterPower => value.inverse_three_quarter_power(),
             Self::ScaleOperand { .. } => value,
             Self::Binary(algorithm, operand) => value.binary(algorithm, load(operand)),
             Self::Select { other, condition } => {

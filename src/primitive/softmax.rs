@@ -97,6 +97,7 @@ impl Formula for Forward {
         let is_spare = tile.data_type(Self::DESTINATION) == DataType::F32 && self.epilogue.0.is_empty();
         let powers = tile.stash().or(is_spare.then_some(Self::DESTINATION)).filter(|_| is_plain);
         let [total] = tile.fold([Fold::Sum], |lanes| {
+            lanes.look_ahead();
             let power = lowered(lanes).exp_without_overflow();
             lanes.fold(0, &power);
             powers.inspect(|&powers| lanes.store(powers, power));
@@ -136,6 +137,7 @@ impl Formula for Backward {
             incoming => lanes.fold(0, incoming),
         });
         tile.sweep(|lanes| {
+            lanes.look_ahead();
             let outgoing = if is_plain {
                 (lanes.load(Self::INCOMING) - lanes.get(total)) * lanes.load(Self::RESULT)
             } else {

@@ -16,5 +16,5 @@ pub mod verbose;
 pub use buffer::{Buffer, with_scratch};
 pub use cache::{Cache, bytes_cached_by_this_thread};
 pub use isa::Isa;
-pub use target::Target;
+pub use target::{Target, outgrows_caches};
 pub use threads::{max_threads, parallel, raises_invalid, share};

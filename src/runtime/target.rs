@@ -30,3 +30,8 @@ impl Target {
         ((estimated_cycles / CYCLES_PER_THREAD) as usize).clamp(1, self.threads)
     }
 }
+
+/// Whether what so many threads write would leave the last-level cache anyway, and is better written past it.
+pub fn outgrows_caches(bytes: usize, threads: usize) -> bool {
+    bytes >= (24 << 20).max(threads * (4 << 20))
+}

@@ -5,7 +5,7 @@ use crate::support::*;
 use dnnl::memory::DataType::*;
 use dnnl::memory::{Argument, Attributes, Dims, Float, MemoryDesc, Propagation};
 use dnnl::primitive::normalization::{Flags, LocalResponse, Neighbours, Normalization, Scope};
-use dnnl::primitive::{Description, Descriptor};
+use dnnl::primitive::{Description, Descriptor, Primitive};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -136,7 +136,11 @@ fn normalizations_match_their_definition() {
             value * scale + shift + tensors.get(Argument::SOURCE_1, at, 0.0)
         };
         let has_relu = flags.has(Flags::RELU | Flags::ADD_RELU);
-        let tolerance = Tolerance::of(if attributes == Attributes::default() { 1e-5 } else { 2e-4 });
+        let tolerance = Tolerance::of(if attributes.post_ops.is_empty() && attributes.scales.iter().count() == 0 {
+            1e-5
+        } else {
+            2e-4
+        });
         tensors.check(Argument::DESTINATION, true, tolerance, |at| {
             let result = if has_relu { normalized(at).max(0.0) } else { normalized(at) };
             operands.finish(at, result * operands.scale(Argument::SOURCE, at), previous.get(at))
@@ -189,14 +193,56 @@ fn normalization_gradients_match_their_definition() {
     });
 }
 
+/// The last vector of a row takes more registers than those that it is interleaved with.
+#[test]
+fn rows_of_every_length_have_a_kernel() {
+    for target in targets().into_iter().filter(|target| target.threads == 1) {
+        for length in (1..cases(150)).step_by(4) {
+            let source = MemoryDesc::plain(&[13, 24, length], Bf16).unwrap();
+            let problem = Normalization {
+                scope: Scope::Batch { workspace: MemoryDesc::ZERO },
+                propagation: Propagation::ForwardTraining,
+                flags: Flags(Flags::SCALE),
+                epsilon: Float(EPSILON),
+                destination: source.with_type(F16),
+                source,
+                diff_source: MemoryDesc::ZERO,
+                parameter_types: [F32; 2],
+            };
+            assert!(Primitive::new(plan(&problem, &Attributes::default(), target).unwrap()).is_ok(), "{length}");
+        }
+    }
+}
+
+#[test]
+fn an_empty_batch_gives_the_parameters_gradients_of_zero() {
+    sweep(12, |random, target| {
+        let mut problem = Case::random(random, [Propagation::Backward; 2]).problem;
+        let mut dims = problem.source.dims().to_vec();
+        dims[0] = 0;
+        problem.source = MemoryDesc::plain(&dims, F32).unwrap();
+        (problem.destination, problem.diff_source) = (problem.source.clone(), problem.source.clone());
+        problem.flags.0 |= Flags::SCALE | Flags::SHIFT;
+        if let Scope::Layer { statistics } = &mut problem.scope {
+            *statistics = MemoryDesc::ZERO;
+        }
+        let descriptor = plan(&problem, &Attributes::default(), target).unwrap();
+        let tensors = Tensors::random(random, &descriptor, problem.flags, 0.0);
+        tensors.execute(&descriptor, &Operands::random(random, &descriptor));
+        for argument in [Argument::DIFF_SCALE, Argument::DIFF_SHIFT] {
+            tensors.check(argument, true, Tolerance::EXACT, |_| 0.0);
+        }
+    });
+}
+
 #[test]
 fn local_responses_and_their_gradients_match_their_definition() {
     sweep(30, |random, target| {
         let neighbours = random.pick(&[Neighbours::AcrossChannels, Neighbours::WithinChannel]);
         let mut dims =
-            vec![random.size(1..=2), random.size(1..=if neighbours == Neighbours::AcrossChannels { 40 } else { 9 })];
+            vec![random.size(1..=3), random.size(1..=if neighbours == Neighbours::AcrossChannels { 40 } else { 9 })];
         let spatial = random.size(0..=3);
-        dims.extend((0..spatial).map(|_| random.size(1..=[0, 20, 6, 3][spatial])));
+        dims.extend((0..spatial).map(|_| random.size(1..=[0, 70, 9, 4][spatial])));
         let data_type = random.pick(&FLOATS);
         let source = random.layout(&dims, data_type);
         let [destination, diff_source] = [0; 2].map(|_| layout_near(random, &source, data_type));
@@ -211,11 +257,14 @@ fn local_responses_and_their_gradients_match_their_definition() {
 
         let axes = if neighbours == Neighbours::AcrossChannels { 1..2 } else { 2..dims.len() };
         let (weight, beta) = (0.5 / (size as f64).powi(axes.len() as i32), f64::from(beta.0));
-        let everywhere: Vec<Dims> = positions(&dims).collect();
         let around = |at: &[usize], term: &dyn Fn(&[usize]) -> f64| -> f64 {
             let reach = |axis| if axes.contains(&axis) { (size - 1) / 2 } else { 0 };
-            let is_near = |other: &&Dims| (0..at.len()).all(|axis| at[axis].abs_diff(other[axis]) <= reach(axis));
-            everywhere.iter().filter(is_near).map(|other| term(other)).sum()
+            let first: Dims = (0..at.len()).map(|axis| at[axis].saturating_sub(reach(axis))).collect();
+            let window: Dims =
+                (0..at.len()).map(|axis| dims[axis].min(at[axis] + reach(axis) + 1) - first[axis]).collect();
+            positions(&window)
+                .map(|tap| term(&tap.iter().zip(&first).map(|(tap, first)| tap + first).collect::<Dims>()))
+                .sum()
         };
         let source = |at: &[usize]| tensors.get(Argument::SOURCE, at, 0.0);
         let bases = Totals::sum(&dims, &vec![1; dims.len()], |at| 2.0 + weight * around(at, &|at| source(at).powi(2)));

@@ -1,12 +1,13 @@
 //! Softmax, reductions and backward PReLU.
 
 use crate::support::*;
+use dnnl::kernel::reduce::{Axis, Cover, Outline};
 use dnnl::memory::DataType::*;
 use dnnl::memory::{Argument, Attributes, DataType, Dims, Float, MemoryDesc, Propagation, Quantization};
 use dnnl::primitive::prelu::PreluBackward;
 use dnnl::primitive::reduction::{Reduction, ReductionAlgorithm};
 use dnnl::primitive::softmax::{SoftmaxAlgorithm, SoftmaxBackward, SoftmaxForward};
-use dnnl::runtime::Target;
+use dnnl::runtime::{Isa, Target};
 use std::collections::HashMap;
 
 pub const FLOATS: [DataType; 4] = [F32, F32, Bf16, F16];
@@ -70,9 +71,9 @@ fn reduce_some(random: &mut Random, dims: &[usize]) -> (Vec<usize>, Vec<usize>) 
     dims.iter().map(|&dim| if random.one_in(2) { (dim, 1) } else { (1, dim) }).unzip()
 }
 
-/// Sometimes scales and post-ops.
+/// Sometimes scales and post-ops, and sometimes the many slices that determinism takes.
 pub fn fused(random: &mut Random, dims: &[usize]) -> Attributes {
-    let mut attributes = Attributes::default();
+    let mut attributes = Attributes { deterministic: random.one_in(4), ..Attributes::default() };
     if random.one_in(3) {
         attributes.post_ops = Chain { exact_input: false, ..Chain::ALL }.random(random, dims);
         for of in [Argument::SOURCE, Argument::DESTINATION].into_iter().filter(|_| random.one_in(2)) {
@@ -283,6 +284,43 @@ fn deterministic_sums_have_the_same_bits_for_any_team() {
             assert_eq!(alone, shared);
         }
     }
+}
+
+#[test]
+fn one_image_keeps_many_threads_busy() {
+    let outline = Outline { folds: 2, sweeps: true, own_tensors: 1, ..Outline::default() };
+    let axis = |extent, stride| vec![Axis { extent, strides: vec![stride] }];
+    for (threads, channels, pixels) in [(16, 3, 50_176), (16, 256, 784), (64, 64, 12_544), (64, 96, 3_136)] {
+        let target = Target { isa: Isa::Avx512, threads, l1_bytes: 48 << 10, l2_bytes: 1 << 20 };
+        for [channel_stride, pixel_stride] in [[pixels as isize, 1], [1, channels as isize]] {
+            let covers =
+                Cover::choose(target, outline, &[F32], axis(channels, channel_stride), axis(pixels, pixel_stride));
+            let items: usize =
+                covers.iter().map(|cover| cover.loops.iter().map(|each| each.extent).product::<usize>()).sum();
+            assert!(4 * items >= 3 * items.next_multiple_of(threads), "{items} items for {threads} threads");
+        }
+    }
+}
+
+/// Of the two runs that [`execute`] compares, only one starts on a cache line and so writes past the caches.
+#[test]
+fn large_outputs_are_the_same_at_any_alignment() {
+    let length = 6_300_003;
+    let [desc, one] = [length, 1].map(|extent| MemoryDesc::plain(&[extent], F32).unwrap());
+    let [source, diff_source, diff_destination] = [0; 3].map(|_| desc.clone());
+    let problem =
+        PreluBackward { source, slopes: one.clone(), diff_source, diff_slopes: one.clone(), diff_destination };
+    let descriptor = plan(&problem, &Attributes::default(), targets()[targets().len() - 2]).unwrap();
+    let (mut source, outgoing) = (Tensor::new(&desc), Tensor::new(&desc));
+    source.bytes.copy_from_slice(&(-1.0_f32).to_le_bytes().repeat(length));
+    let (slope, diff_slope) = (Tensor::from_fn(&one, |_| 3.0), Tensor::new(&one));
+    let inputs = [(Argument::SOURCE, &source), (Argument::DIFF_DESTINATION, &source), (Argument::WEIGHTS, &slope)];
+    execute(
+        &descriptor,
+        inputs.into_iter().chain([(Argument::DIFF_SOURCE, &outgoing), (Argument::DIFF_WEIGHTS, &diff_slope)]),
+    );
+    assert!(*outgoing.bytes == (-3.0_f32).to_le_bytes().repeat(length));
+    assert_eq!(diff_slope.values(), [length as f64]);
 }
 
 #[test]

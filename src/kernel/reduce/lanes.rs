@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use super::shape::LINE;
 use super::walk::Walk;
 use super::{Extra, Fold, Tile, Value};
 use crate::jit::{Address, Asm, Bits, Operand, Relation, Source, Vector};
@@ -89,13 +90,27 @@ impl<'a> Lanes<'_, 'a> {
 
     /// Does nothing if the tensor is absent.
     pub fn store(&self, tensor: usize, value: Vector<'a>) {
-        if self.tile.has(tensor) {
+        if self.tile.streamed.get() == Some(tensor) && self.count == self.asm().lanes() {
+            self.write(tensor, |_, lanes| value.stream(lanes[0]));
+        } else if self.tile.has(tensor) {
             self.write(tensor, |data_type, lanes| value.scatter(data_type, lanes));
         }
     }
 
     pub fn store_integers(&self, tensor: usize, value: Vector<'a>) {
         self.write(tensor, |data_type, lanes| value.scatter_integers(data_type, lanes));
+    }
+
+    /// Fetches what later sweeps would wait for. It belongs in the slowest sweep.
+    pub fn look_ahead(&self) {
+        let shape = self.tile.shape;
+        for &tensor in &shape.prefetched {
+            let size = shape.types[tensor].size();
+            let ahead = if shape.outline.outputs.contains(&tensor) { 0 } else { shape.tile_strides[tensor] };
+            if (self.first * size).is_multiple_of(4 * LINE) {
+                self.locate(tensor, |_, lanes| self.asm().prefetch(lanes[0].offset(ahead * size as isize)));
+            }
+        }
     }
 
     /// Applies an epilogue, whose operands follow the formula's own tensors.
@@ -138,9 +153,10 @@ impl<'a> Lanes<'_, 'a> {
 
     /// As [`Self::fold`], of a product into a sum.
     pub fn add_product(&self, index: usize, left: &Vector<'a>, right: impl Operand) {
+        let total = &self.totals.borrow()[index];
         if self.is_ragged() {
-            return self.fold(index, left * right);
+            return total.accumulate((left * right) & self.asm().first_lanes_mask(self.count));
         }
-        self.totals.borrow()[index].add_product(left, right);
+        total.add_product(left, right);
     }
 }

@@ -3,6 +3,8 @@
 //! A row is the set of elements that differ only along the reduced axes, wherever they lie in memory. A [`Formula`] is
 //! written once against a [`Tile`] of rows, and serves rows along the vectors, across them, or shared between threads.
 
+mod arrays;
+mod cover;
 mod lanes;
 mod shape;
 mod sweep;
@@ -14,8 +16,9 @@ use std::hash::Hash;
 use crate::error::Result;
 use crate::jit::{Asm, Bits, Generator, Kernel, Operand, Vector};
 use crate::runtime::Isa;
+pub use cover::Cover;
 pub use lanes::Lanes;
-pub use shape::{Axis, Cover, Shape};
+pub use shape::{Axis, Shape, volume};
 pub use tile::{Tile, Value};
 
 /// The tensor whose order in memory the loops follow.
@@ -83,6 +86,11 @@ impl Fold {
             Self::Greatest | Self::Maximum => f32::NEG_INFINITY,
             Self::Minimum => f32::INFINITY,
         }))
+    }
+
+    /// Whether it takes several instructions, so that interleaved streams cannot share a total.
+    fn watches_nan(self) -> bool {
+        matches!(self, Self::Maximum | Self::Minimum)
     }
 
     fn start(self, asm: &Asm) -> Vector<'_> {

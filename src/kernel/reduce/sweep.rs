@@ -8,43 +8,20 @@ use std::cell::RefCell;
 
 use super::lanes::Uses;
 use super::shape::Arrangement::{Across, Along};
+use super::shape::{LINE, QUARTER, Slices};
 use super::walk::{Strides, Walk};
 use super::{Extra, Fold, Lanes, Shape, Tile, Value};
-use crate::jit::{Address, Operand, Relation, Source, Vector};
+use crate::jit::{Address, Operand, Relation, Source, Vector, Word};
 use crate::memory::DataType::F32;
 
 /// Steps that one of several strips takes before the next has its turn, at most. They are all read at once.
 const SHORT_TURN: usize = 12;
 /// Steps after which a strip's totals are set aside in any case, which keeps rounding errors small.
-const LONG_TURN: usize = 512;
-/// Lanes that a row along the vectors leaves its total in, and the columns of one transposition.
-const QUARTER: usize = 4;
+const LONG_TURN: usize = 128;
+const PAGE_BYTES: usize = 4096;
 
 /// A loop over a reduced axis, in steps of so many elements.
 type Level = (usize, usize);
-
-impl Shape {
-    /// Whether every lane of a strip counts towards some row.
-    pub(super) fn folds_lanes(&self) -> bool {
-        !matches!(self.arrangement, Across { copies: 1, .. })
-    }
-
-    /// Floats that an array has for each row.
-    fn width(&self) -> usize {
-        match self.arrangement {
-            Along { .. } => QUARTER,
-            Across { width, .. } => width,
-        }
-    }
-
-    fn copies(&self) -> usize {
-        if let Across { copies, .. } = self.arrangement { copies } else { 1 }
-    }
-
-    fn line(&self) -> usize {
-        self.rows.extent * self.width() * self.copies()
-    }
-}
 
 struct Sweep<'s, 'a> {
     tile: &'s Tile<'a>,
@@ -59,6 +36,8 @@ struct Sweep<'s, 'a> {
     /// Of the reduced axes, with the transposed tensors on the stack.
     strides: Vec<Vec<isize>>,
     lane_strides: Vec<isize>,
+    /// The tensors that the body writes.
+    stored: &'s [usize],
     /// Registers that the body takes.
     temporaries: usize,
 }
@@ -106,9 +85,10 @@ impl<'a> Tile<'a> {
             values,
             strides,
             lane_strides,
+            stored: &stored,
             temporaries,
         }
-        .emit();
+        .emit(shape.streamed.filter(|tensor| stored.contains(tensor)));
         for (&tensor, &buffer) in turned.iter().zip(&buffers).filter(|(tensor, _)| stored.contains(tensor)) {
             self.transpose(tensor, buffer, false);
         }
@@ -116,118 +96,94 @@ impl<'a> Tile<'a> {
             self.collect(fold, line, *result);
         }
     }
-
-    /// Floats from one column of a transposed tensor to the next.
-    fn buffer_stride(&self) -> usize {
-        self.shape.rows.extent.next_multiple_of(self.asm.isa().lanes())
-    }
-
-    fn buffer(&self, tensor: usize, is_input: bool) -> Address {
-        let known = self.turned.borrow().iter().find(|entry| entry.0 == tensor).map(|entry| entry.1);
-        known.unwrap_or_else(|| {
-            let buffer = self.array(self.count() * self.buffer_stride());
-            self.turned.borrow_mut().push((tensor, buffer));
-            if is_input {
-                self.transpose(tensor, buffer, true);
-            }
-            buffer
-        })
-    }
-
-    /// Copies between a tensor's short rows and a buffer that has their columns.
-    fn transpose(&self, tensor: usize, buffer: Address, is_input: bool) {
-        let (asm, data_type, walk) = (self.asm, self.data_type(tensor), self.walk([tensor]));
-        let stride = self.shape.rows.strides[tensor] as usize;
-        self.along_rows(&walk, &|count| {
-            for first in (0..self.count()).step_by(QUARTER) {
-                let columns = first..self.count().min(first + QUARTER);
-                let places = columns.map(|column| walk.in_array(buffer + 4 * column * self.buffer_stride(), 1));
-                walk.at(tensor, |start| {
-                    let rows: Vec<_> = (0..count).map(|row| start + data_type.bytes(row * stride + first)).collect();
-                    if is_input {
-                        let columns = asm.load_transposed(data_type, &rows, places.len(), true);
-                        columns.iter().zip(places).for_each(|(column, place)| column.save(place));
-                    } else {
-                        asm.store_transposed(data_type, &rows, places.map(|place| asm.vector(place)).collect(), true);
-                    }
-                });
-            }
-        });
-    }
-
-    /// An array that has each row's value in all of the row's lanes.
-    fn spread(&self, Value(rows): Value) -> Address {
-        let (asm, shape, line) = (self.asm, self.shape, self.array(self.shape.line()));
-        let (count, width) = (shape.rows.extent, shape.width());
-        // What a store overruns, the next one overwrites.
-        if width == 1 {
-            for (copy, row) in
-                (0..shape.copies()).flat_map(|copy| (0..count).step_by(asm.lanes()).map(move |row| (copy, row)))
-            {
-                asm.vector(rows + 4 * row).save(line + 4 * (copy * count + row));
-            }
-            return line;
-        }
-        let (from, to) = (asm.pointer(rows), asm.pointer(line));
-        asm.repeat(count, || {
-            let value = asm.broadcast(F32, from.at(0));
-            (0..width).step_by(asm.lanes()).for_each(|lane| value.save(to.at(4 * lane)));
-            asm.advance(&from, 4);
-            asm.advance(&to, 4 * width);
-        });
-        line
-    }
-
-    /// The reverse of [`Self::spread`]: folds each row's lanes.
-    fn collect(&self, fold: Fold, line: Address, result: Value) {
-        let (asm, shape, walk) = (self.asm, self.shape, self.walk([]));
-        let (start, width) = (asm.pointer(line), shape.width());
-        let join = |total: Vector<'a>, value: Vector<'a>| fold.apply(total, value);
-        self.along_rows(&walk, &|count| {
-            let columns = |first: usize| {
-                let rows: Vec<_> = (0..count).map(|row| start.at(4 * (row * width + first))).collect();
-                asm.load_transposed(F32, &rows, QUARTER.min(width - first), false)
-            };
-            let total = match width {
-                1 => (0..shape.copies()).map(|copy| asm.vector(start.at(4 * copy * shape.rows.extent))).reduce(join),
-                _ => (0..width).step_by(QUARTER).flat_map(columns).reduce(join),
-            };
-            total.inspect(|total| total.save(walk.in_array(result.0, 1)));
-            asm.advance(&start, 4 * width * count);
-        });
-    }
 }
 
 impl<'a> Sweep<'_, 'a> {
-    fn emit(&self) {
+    /// Emits `body` twice: told whether the word equals `value`, and run accordingly.
+    fn either(&self, word: impl Into<Word>, value: usize, body: &dyn Fn(bool)) {
         let asm = self.tile.asm;
-        let mut extents: Vec<usize> = self.shape.reduced.iter().map(|axis| axis.extent).collect();
-        let Some(slices) = self.shape.slices else { return self.emit_for(&extents) };
-        let last_length = extents[slices.axis] - (slices.count - 1) * slices.length;
-        extents[slices.axis] = slices.length;
-        if last_length == slices.length {
-            return self.emit_for(&extents);
-        }
-        let (last, end) = (asm.label(), asm.label());
-        asm.jump_if(self.tile.base(Extra::Slice), Relation::Equal, 4 * (slices.count - 1), last);
-        self.emit_for(&extents);
+        let (equal, end) = (asm.label(), asm.label());
+        asm.jump_if(word, Relation::Equal, value, equal);
+        body(false);
         asm.jump(end);
-        asm.bind(last);
+        asm.bind(equal);
         self.walk.rewind();
-        extents[slices.axis] = last_length;
-        self.emit_for(&extents);
+        body(true);
         asm.bind(end);
     }
 
+    /// `streamed` is a tensor to write past the caches if it turns out to start on a line.
+    fn emit(&self, streamed: Option<usize>) {
+        let Some(tensor) = streamed else { return self.emit_slice() };
+        let misalignment = self.tile.asm.variable(self.tile.bases[tensor]);
+        self.tile.asm.keep_bits(misalignment, 4 * LINE - 1);
+        self.either(misalignment, 0, &|is_aligned| {
+            self.tile.streamed.set(streamed.filter(|_| is_aligned));
+            self.emit_slice();
+        });
+        self.tile.streamed.set(None);
+    }
+
+    fn emit_slice(&self) {
+        let extents = |is_last: bool| {
+            let mut extents: Vec<usize> = self.shape.reduced.iter().map(|axis| axis.extent).collect();
+            if let Some(Slices { axis, length, count }) = self.shape.slices {
+                extents[axis] = if is_last { extents[axis] - (count - 1) * length } else { length };
+            }
+            extents
+        };
+        match self.shape.slices {
+            Some(Slices { count, .. }) if extents(false) != extents(true) => {
+                self.either(self.tile.base(Extra::Slice), 4 * (count - 1), &|is_last| self.emit_for(&extents(is_last)));
+            }
+            _ => self.emit_for(&extents(false)),
+        }
+    }
+
+    /// Whether the body is a long chain, whose streams need the registers more than the totals do.
+    fn is_heavy(&self) -> bool {
+        self.temporaries >= 3 && !self.folds.is_empty() && !self.folds.iter().any(|fold| fold.watches_nan())
+    }
+
+    /// Lanes in one step of a strip.
     fn strip_lanes(&self) -> usize {
-        self.shape.unroll * self.tile.asm.lanes()
+        let (asm, unroll) = (self.tile.asm, self.shape.unroll);
+        asm.lanes()
+            * match self.shape.arrangement {
+                Along { .. } if self.temporaries == 1 && self.folds.len() == 1 => 2 * unroll,
+                Across { copies: 1, .. } if self.is_heavy() && asm.isa().registers() == 16 && self.temporaries == 3 => {
+                    2
+                }
+                _ => unroll,
+            }
+    }
+
+    /// Steps of the last reduced axis whose vectors are interleaved, for a strip with too few of its own.
+    fn depth(&self) -> usize {
+        let vectors = self.strip_lanes().min(self.shape.line()).div_ceil(self.tile.asm.lanes());
+        if self.is_heavy() { (self.shape.unroll / vectors).max(1) } else { 1 }
+    }
+
+    /// Steps after which a load would wait for an earlier store to the same place in another page.
+    fn steps_to_alias(&self) -> usize {
+        let strides = self.strides.last().unwrap_or(&self.lane_strides);
+        let steps = |&tensor: &usize| {
+            let bytes = strides[tensor].unsigned_abs() * self.shape.types[tensor].size();
+            PAGE_BYTES >> bytes.trailing_zeros().min(PAGE_BYTES.ilog2())
+        };
+        self.stored.iter().map(steps).min().unwrap_or(usize::MAX)
     }
 
     /// The loops around the strips and those within one, outermost first.
     fn levels(&self, extents: &[usize]) -> (Vec<Level>, Vec<Level>) {
         let (mut outside, mut inside) = (Vec::new(), Vec::new());
         let takes_turns = matches!(self.shape.arrangement, Across { .. }) && self.shape.line() > self.strip_lanes();
-        let mut room = if takes_turns && self.shape.transposed.is_empty() { SHORT_TURN } else { LONG_TURN };
+        let mut room = match takes_turns && self.shape.transposed.is_empty() {
+            // A stash doubles the streams, and the tile is a narrow part of each.
+            true if self.shape.outline.stashes => SHORT_TURN / 3,
+            true => self.steps_to_alias().min(SHORT_TURN),
+            false => LONG_TURN,
+        };
         for (axis, &extent) in extents.iter().enumerate().rev() {
             let step = match self.shape.arrangement {
                 Along { outer } if axis < outer && self.shape.rows.extent > 1 => {
@@ -237,6 +193,7 @@ impl<'a> Sweep<'_, 'a> {
                 _ if axis + 1 < extents.len() => 1,
                 Along { .. } if extent < 2 * self.strip_lanes() => extent,
                 Along { .. } => self.strip_lanes(),
+                Across { copies: 1, .. } => self.depth(),
                 Across { copies, .. } => copies,
             };
             let steps = extent.div_ceil(step);
@@ -298,12 +255,20 @@ impl<'a> Sweep<'_, 'a> {
     fn open(&self, lanes: usize) -> Strip<'a> {
         let asm = self.tile.asm;
         let vectors = lanes.div_ceil(asm.lanes());
-        let totals = (0..vectors).map(|_| RefCell::new(self.folds.iter().map(|fold| fold.start(asm)).collect()));
+        let sets = match self.shape.arrangement {
+            Along { .. } if self.folds.iter().any(|fold| fold.watches_nan()) => vectors,
+            Along { .. } if self.is_heavy() || self.tile.count() < 8 * asm.lanes() => vectors.min(2),
+            Along { .. } if self.tile.count() < 32 * asm.lanes() => vectors.min(4),
+            _ => vectors,
+        };
+        let totals = (0..sets).map(|_| RefCell::new(self.folds.iter().map(|fold| fold.start(asm)).collect()));
         let mut strip = Strip { lanes, totals: totals.collect(), values: Vec::new() };
         for &(value, array) in &self.values {
             if let Along { .. } = self.shape.arrangement {
                 strip.values.push((value, 0, asm.broadcast(F32, self.place(array, 0))));
-            } else if asm.free_vectors() > vectors + self.temporaries + 1 && self.tile.count() > 1 {
+            } else if asm.free_vectors() > vectors + self.temporaries * if self.is_heavy() { 4 } else { 1 } + 1
+                && self.tile.count() > 1
+            {
                 strip.values.extend((0..vectors).map(|vector| (value, vector, asm.vector(self.place(array, vector)))));
             }
         }
@@ -313,13 +278,18 @@ impl<'a> Sweep<'_, 'a> {
     /// Emits the body for `count` steps of the last reduced axis.
     fn step(&self, strip: &Strip<'a>, count: usize) {
         let (asm, shape, width) = (self.tile.asm, self.shape, self.tile.asm.lanes());
-        let (length, is_along) = match shape.arrangement {
-            Along { .. } => (count, true),
-            Across { copies, .. } => (strip.lanes / copies * count, false),
+        let (length, depth, is_along) = match shape.arrangement {
+            Along { .. } => (count, 1, true),
+            Across { copies: 1, .. } => (strip.lanes, count, false),
+            Across { copies, .. } => (strip.lanes / copies * count, 1, false),
         };
         let (vectors, uses) = (length.div_ceil(width), &RefCell::default());
-        for group in (0..vectors).step_by(shape.unroll) {
-            asm.interleave(group..vectors.min(group + shape.unroll), |vector| {
+        let strides = Strides(self.strides.last().unwrap_or(&self.lane_strides), 0);
+        let streams = if self.folds.iter().any(|fold| fold.watches_nan()) { strip.totals.len() } else { usize::MAX };
+        for group in (0..depth * vectors).step_by(streams) {
+            asm.interleave((group..depth * vectors).take(streams), |stream| {
+                let (vector, steps) = (stream % vectors, (stream / vectors) as isize);
+                self.walk.shift(strides, steps);
                 let own = if is_along { 0 } else { vector };
                 let values = &|value: Value| match strip.values.iter().find(|held| (held.0, held.1) == (value, own)) {
                     Some((_, _, register)) => register.source(asm),
@@ -328,9 +298,11 @@ impl<'a> Sweep<'_, 'a> {
                         Source::Memory(self.place(array, own))
                     }
                 };
-                let (tile, walk, folds, totals) = (self.tile, &self.walk, self.folds, &strip.totals[vector - group]);
+                let (tile, walk, folds, totals) =
+                    (self.tile, &self.walk, self.folds, &strip.totals[vector % strip.totals.len()]);
                 let (first, count) = (vector * width, width.min(length - vector * width));
                 (self.body)(&Lanes { tile, walk, uses, is_sweep: true, first, count, values, folds, totals });
+                self.walk.shift(strides, -steps);
             });
         }
     }

@@ -22,6 +22,8 @@ pub struct Tile<'a> {
     pub(super) bases: Vec<Address>,
     /// The transposed tensors that are on the stack.
     pub(super) turned: RefCell<Vec<(usize, Address)>>,
+    /// The tensor that the code being emitted writes past the caches.
+    pub(super) streamed: Cell<Option<usize>>,
     /// Calls of [`Self::fold`] so far.
     folded: Cell<usize>,
 }
@@ -33,13 +35,22 @@ impl<'a> Tile<'a> {
         let base =
             |tensor| if moves(tensor) { asm.variable(asm.argument(1 + tensor)) } else { asm.argument(1 + tensor) };
         let bases = (0..shape.types.len()).map(base).collect();
-        let tile = Self { asm, shape, stage, bases, turned: RefCell::default(), folded: Cell::new(0) };
+        let tile = Self {
+            asm,
+            shape,
+            stage,
+            bases,
+            turned: RefCell::default(),
+            streamed: Cell::new(None),
+            folded: Cell::new(0),
+        };
         asm.count_down(asm.variable(asm.argument(0)), || {
             formula(&tile);
             for (tensor, &base) in tile.bases.iter().enumerate() {
                 asm.advance(base, shape.tile_strides[tensor] * shape.types[tensor].size() as isize);
             }
         });
+        shape.streamed.inspect(|_| asm.fence());
     }
 
     pub(super) fn base(&self, extra: Extra) -> Address {

@@ -67,7 +67,7 @@ impl<'a> Walk<'a> {
         self.cursors.iter().for_each(|cursor| cursor.ahead.set(0));
     }
 
-    fn shift(&self, strides: Strides, steps: isize) {
+    pub fn shift(&self, strides: Strides, steps: isize) {
         self.cursors
             .iter()
             .for_each(|cursor| cursor.ahead.update(|ahead| ahead + steps * Self::bytes(cursor, strides)));

@@ -8,7 +8,7 @@ use super::{Indexing, Nest, View};
 use crate::ensure_served;
 use crate::error::Result;
 use crate::jit::Kernel;
-use crate::kernel::reduce::{Axis, Cover, Extra, Formula, LEADER, Outline, generate};
+use crate::kernel::reduce::{Axis, Cover, Extra, Formula, LEADER, Outline, generate, volume};
 use crate::memory::{DataType, Dims, MemoryDesc};
 use crate::primitive::conversion::Conversions;
 use crate::primitive::fusion::Tensor;
@@ -37,10 +37,6 @@ fn separate(piece: &Piece) -> (Vec<Axis>, Vec<Axis>) {
         if axis.strides.pop() == Some(0) { &mut reduced } else { &mut kept }.push(axis);
     }
     (kept, reduced)
-}
-
-fn volume(axes: &[Axis]) -> usize {
-    axes.iter().map(|axis| axis.extent).product()
 }
 
 /// Pieces that cover `dims`, unless blocks would cut some row apart.

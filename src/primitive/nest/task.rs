@@ -9,15 +9,12 @@ use crate::kernel::map::{DESTINATION, Hints, LINE_BITS, Loop, Map, SOURCE, Share
 use crate::memory::{DataType, MAX_POST_OPS};
 use crate::primitive::fusion::Tensor;
 use crate::primitive::{Execution, Operation, Slot};
-use crate::runtime::{Isa, Target, parallel, share};
+use crate::runtime::{Isa, Target, outgrows_caches, parallel, share};
 
 /// In one map: two for each post-op, and the primitive's own.
 pub const MOST_TENSORS: usize = 2 * MAX_POST_OPS + 16;
 /// Adjacent elements that stay with one thread, so that threads share few cache lines and no byte.
 const GRAIN: usize = 32;
-/// A destination past both of these would not stay in the last-level cache.
-const STREAMING_BYTES: usize = 24 << 20;
-const STREAMING_BYTES_PER_THREAD: usize = 4 << 20;
 /// What an absent tensor reads as.
 static ZERO: u64 = 0;
 
@@ -83,8 +80,7 @@ impl Task {
         }
         let map = |streams| Map::with_hints(isa, &self.types, &loops, &self.epilogue, Hints { share, streams });
         let written = self.types[DESTINATION].bytes(self.piece.loops.iter().map(extent).product());
-        let streams = written >= STREAMING_BYTES.max(parts * STREAMING_BYTES_PER_THREAD)
-            && can_stream(self.types[DESTINATION], &self.piece.loops);
+        let streams = outgrows_caches(written, parts) && can_stream(self.types[DESTINATION], &self.piece.loops);
         let (items, grain) = (shared.iter().map(|each| each.0).product(), share.map_or(1, |share| share.grain));
         Ok(Job {
             map: map(false)?,

@@ -37,6 +37,8 @@ pub struct Forward {
     pub flags: Flags,
     pub epsilon: Float,
     pub epilogue: Epilogue,
+    /// Whether to convert the source once, rather than in each sweep.
+    pub stashes: bool,
 }
 
 impl Forward {
@@ -57,13 +59,18 @@ impl Forward {
         })[0]
     }
 
-    fn statistics(&self, tile: &Tile) -> (Option<Value>, Value) {
+    fn statistics(&self, tile: &Tile, source: usize) -> (Option<Value>, Value) {
         if self.flags.has(Flags::GIVEN_STATISTICS) {
             return (constant(tile, Self::MEAN), tile.each_row(|row| [row.load(Self::VARIANCE)])[0]);
         }
-        let sum = || tile.fold([Fold::Sum], |lanes| lanes.fold(0, lanes.load(SOURCE)));
+        let sum = || tile.fold([Fold::Sum], |lanes| lanes.fold(0, lanes.load_for(SOURCE, source)));
         let mean = (!self.flags.has(Flags::RMS)).then(|| Self::average(tile, Self::MEAN, sum()));
-        let squares = tile.fold([Fold::Sum], |lanes| lanes.add_square(0, centered(lanes, SOURCE, mean)));
+        let squares = tile.fold([Fold::Sum], |lanes| {
+            lanes.add_square(
+                0,
+                if mean.is_some() { centered(lanes, source, mean) } else { lanes.load_for(SOURCE, source) },
+            )
+        });
         (mean, Self::average(tile, Self::VARIANCE, squares))
     }
 }
@@ -78,16 +85,18 @@ impl Formula for Forward {
             ),
         };
         let cost = 6 + 2 * folds + self.epilogue.cost();
-        Outline { folds, sweeps: true, stashes: false, outputs, own_tensors: 8, cost }
+        Outline { folds, sweeps: true, stashes: self.stashes, outputs, own_tensors: 8, cost }
     }
 
     fn emit<'a>(&self, tile: &Tile<'a>) {
-        let (mean, variance) = self.statistics(tile);
+        let source = tile.reread(SOURCE);
+        let (mean, variance) = self.statistics(tile, source);
         let [factor] =
             tile.each_row(|row| [factor(row, tile, Self::SCALE, (row.vector(variance) + self.epsilon.0).sqrt())]);
         let shift = constant(tile, Self::SHIFT);
         tile.sweep(|lanes| {
-            let mut result = centered(lanes, SOURCE, mean);
+            lanes.look_ahead();
+            let mut result = centered(lanes, source, mean);
             let scale = varies(tile, Self::SCALE).then(|| lanes.load(Self::SCALE));
             let mut multiplier = lanes.get(factor);
             if let Some(scale) = &scale {
@@ -164,6 +173,7 @@ impl Formula for Backward {
         });
         let [factor] = tile.each_row(|row| [factor(row, tile, SCALE, spread(row).sqrt())]);
         tile.sweep(|lanes| {
+            lanes.look_ahead();
             let passed = passed(lanes);
             if tile.has(DIFF_ADDEND) {
                 lanes.store(DIFF_ADDEND, passed.copy());

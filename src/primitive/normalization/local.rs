@@ -1,6 +1,9 @@
-//! Local response normalisation: maps over zero-padded copies, which sum a window one axis at a time.
+//! Local response normalisation: maps over a zero-padded copy of a piece that fits the cache, which sum the window
+//! one axis at a time.
 
-use crate::ensure;
+use std::ops::Range;
+
+use super::pieces::in_pieces;
 use crate::error::Result;
 use crate::kernel::epilogue::{Epilogue, Step};
 use crate::memory::BinaryAlgorithm::{self, Add, Divide, Multiply};
@@ -10,6 +13,7 @@ use crate::primitive::elementwise::ensure_same_shape;
 use crate::primitive::fusion::Tensor;
 use crate::primitive::nest::{Indexing, Nest, View, resolved};
 use crate::primitive::{Kind, NoWork, Plan, Planner, Problem, Property, Slot};
+use crate::{ensure, ensure_served};
 
 /// Terms that one map adds up. Its pointers then fit the registers.
 const MOST_TERMS: usize = 7;
@@ -121,6 +125,57 @@ impl Maps<'_, '_> {
     }
 }
 
+impl LocalResponse {
+    fn window_axes(&self) -> Range<usize> {
+        if self.neighbours == Neighbours::AcrossChannels { 1..2 } else { 2..self.source.rank() }
+    }
+
+    /// Declares the source, the destination's gradient if there is one, and the output.
+    fn declare(&self, planner: &mut Planner) -> Result<[(Argument, Tensor); 3]> {
+        let destination = resolved(&self.destination, &self.source)?;
+        let (incoming, role, output) = match self.propagation.is_forward() {
+            true => (MemoryDesc::ZERO, Argument::DESTINATION, destination),
+            false => (destination, Argument::DIFF_SOURCE, resolved(&self.diff_source, &self.source)?),
+        };
+        ensure_same_shape(&self.source, &output)?;
+        Ok([
+            (Argument::SOURCE, planner.tensor_input(Argument::SOURCE, &self.source)),
+            (Argument::DIFF_DESTINATION, planner.tensor_input(Argument::DIFF_DESTINATION, &incoming)),
+            (role, planner.tensor_output(role, &output)),
+        ])
+    }
+
+    fn plan_maps(&self, planner: &mut Planner, [source, incoming, output]: [Tensor; 3]) -> Result<Box<dyn Plan>> {
+        let (dims, axes, Float(beta), Float(shift)) = (self.source.dims(), self.window_axes(), self.beta, self.shift);
+        let weight = self.alpha.0 / (self.size as f32).powi(axes.len() as i32);
+        let reach = |axis: usize| if axes.contains(&axis) { ((self.size - 1) / 2).min(dims[axis] - 1) } else { 0 };
+        let mut order = self.source.order();
+        order.sort_by_key(|&axis| self.source.blocks().last().is_some_and(|block| block.0 == axis));
+        let mut maps =
+            Maps { nest: Nest::new(planner), planner, dims, order, reach: (0..dims.len()).map(reach).collect() };
+        let damping = |mut base: Expression| {
+            if beta == 0.75 && weight >= 0.0 && shift > 0.0 {
+                base.1.0.push(Step::InverseThreeQuarterPower);
+                return base;
+            }
+            base.then(Pow, 1.0, -beta)
+        };
+        let source = View::from(source);
+        let base = maps.window_sum(Expression::of(&source).then(Square, 0.0, 0.0))?.then(Linear, weight, shift);
+        let result = if self.propagation.is_forward() {
+            damping(base).with(Multiply, &source)
+        } else {
+            let base = maps.keep(dims, base)?;
+            let direct = maps.keep(dims, damping(Expression::of(&base)).with(Multiply, &incoming.into()))?;
+            let around = maps.window_sum(Expression::of(&direct).with(Multiply, &source).with(Divide, &base))?;
+            around.with(Multiply, &source).then(Linear, -2.0 * beta * weight, 0.0).with(Add, &direct)
+        };
+        maps.nest.zero_padding(maps.planner, &output)?;
+        maps.write(dims, &output.into(), result)?;
+        Ok(Box::new(maps.nest))
+    }
+}
+
 impl Problem for LocalResponse {
     fn plan(&self, planner: &mut Planner) -> Result<Box<dyn Plan>> {
         let (dims, is_across) = (self.source.dims(), self.neighbours == Neighbours::AcrossChannels);
@@ -135,39 +190,28 @@ impl Problem for LocalResponse {
         {
             planner.property(property, value.0);
         }
-        let source = View::from(planner.tensor_input(Argument::SOURCE, &self.source));
-        let destination = resolved(&self.destination, &self.source)?;
-        let (incoming, output) = if self.propagation.is_forward() {
-            (None, planner.tensor_output(Argument::DESTINATION, &destination))
-        } else {
-            ensure_same_shape(&self.source, &self.diff_source)?;
-            let incoming = View::from(planner.tensor_input(Argument::DIFF_DESTINATION, &destination));
-            (Some(incoming), planner.tensor_output(Argument::DIFF_SOURCE, &resolved(&self.diff_source, &self.source)?))
-        };
-        if planner.outputs_are_empty() {
+        let tensors = self.declare(planner)?;
+        ensure_served!(tensors.iter().all(|(_, tensor)| tensor.desc.data_type().bits() != 4), "LRN of a 4-bit type");
+        if planner.outputs_are_empty() || self.source.is_any() {
             return Ok(Box::new(NoWork));
         }
-        let axes = if is_across { 1..2 } else { 2..dims.len() };
-        let weight = self.alpha.0 / (self.size as f32).powi(axes.len() as i32);
-        let reach = |axis: usize| if axes.contains(&axis) { ((self.size - 1) / 2).min(dims[axis] - 1) } else { 0 };
-        let mut order = self.source.order();
-        order.sort_by_key(|&axis| self.source.blocks().last().is_some_and(|block| block.0 == axis));
-        let mut maps =
-            Maps { nest: Nest::new(planner), planner, dims, order, reach: (0..dims.len()).map(reach).collect() };
-
-        let base = maps.window_sum(Expression::of(&source).then(Square, 0.0, 0.0))?.then(Linear, weight, self.shift.0);
-        let result = match incoming {
-            None => base.then(Pow, 1.0, -self.beta.0).with(Multiply, &source),
-            Some(incoming) => {
-                let base = maps.keep(dims, base)?;
-                let direct =
-                    maps.keep(dims, Expression::of(&base).then(Pow, 1.0, -self.beta.0).with(Multiply, &incoming))?;
-                let around = maps.window_sum(Expression::of(&direct).with(Multiply, &source).with(Divide, &base))?;
-                around.with(Multiply, &source).then(Linear, -2.0 * self.beta.0 * weight, 0.0).with(Add, &direct)
-            }
+        let free: Dims = (0..dims.len()).filter(|axis| !self.window_axes().contains(axis)).collect();
+        let piece = |descs: [MemoryDesc; 3]| {
+            let [source, incoming, output] = descs;
+            let [destination, diff_source] = if incoming.is_zero() { [output, incoming] } else { [incoming, output] };
+            Piece(Self { source, destination, diff_source, ..*self })
         };
-        maps.nest.zero_padding(maps.planner, &output)?;
-        maps.write(dims, &output.into(), result)?;
-        Ok(Box::new(maps.nest))
+        in_pieces(planner, &tensors, &free, piece)
+    }
+}
+
+/// A valid problem with resolved layouts, for one thread.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Piece(LocalResponse);
+
+impl Problem for Piece {
+    fn plan(&self, planner: &mut Planner) -> Result<Box<dyn Plan>> {
+        let tensors = self.0.declare(planner)?.map(|(_, tensor)| tensor);
+        self.0.plan_maps(planner, tensors)
     }
 }

@@ -2,6 +2,7 @@
 
 mod formulas;
 mod local;
+mod pieces;
 
 use super::elementwise::ensure_same_shape;
 use super::fusion::{Fusion, Tensor, masked_dims};
@@ -187,7 +188,9 @@ impl Tensors<'_, '_> {
         ]);
         let fusion = Fusion::of_result(self.planner, &views[Forward::DESTINATION].tensor)?;
         views.extend(fusion.operands.into_iter().map(View::from));
-        let formula = Forward { flags: *flags, epsilon: *epsilon, epilogue: fusion.epilogue };
+        let is_layer = matches!(self.problem.scope, Scope::Layer { .. });
+        let stashes = is_layer && !is_given && source.data_type() != DataType::F32;
+        let formula = Forward { stashes, flags: *flags, epsilon: *epsilon, epilogue: fusion.epilogue };
         rows(self.planner, formula, source.dims(), &self.geometry.row, views)
     }
 
