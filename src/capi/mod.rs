@@ -30,6 +30,7 @@ pub mod query;
 pub mod rearrange;
 pub mod reduction;
 pub mod resampling;
+pub mod rnn;
 pub mod settings;
 pub mod types;
 pub mod ukernel;

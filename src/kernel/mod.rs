@@ -1,6 +1,7 @@
 //! Kernel generators, each written once for every vector width and data type.
 
 pub mod blend;
+pub mod cell;
 pub mod epilogue;
 pub mod gemm;
 pub mod map;

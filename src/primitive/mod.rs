@@ -17,6 +17,7 @@ pub mod reduction;
 pub mod reorder;
 pub mod resampling;
 pub mod slide;
+pub mod rnn;
 pub mod softmax;
 
 pub use framework::*;

@@ -2,6 +2,7 @@
 
 use super::fusion::Fusion;
 use super::nest::{Nest, View};
+use super::rnn::quantize_in_reorder;
 use super::{Feature, Kind, Plan, Planner, Problem, Slot};
 use crate::error::Result;
 use crate::kernel::epilogue::Step;
@@ -62,6 +63,7 @@ impl Problem for Reorder {
         steps.fusion.post_ops(planner, &destination)?;
         steps.combine(BinaryAlgorithm::Divide, scales[1], attributes.scales(DESTINATION))?;
         steps.combine(BinaryAlgorithm::Add, zero_points[1], attributes.zero_points(DESTINATION))?;
+        quantize_in_reorder(planner, &mut steps.fusion, &self.source, &self.destination)?;
         steps.fusion.round(planner, DESTINATION, &destination)?;
 
         let Steps { fusion, arrays, .. } = steps;

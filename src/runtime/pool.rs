@@ -179,7 +179,7 @@ impl Worker {
 }
 
 /// Gives up when it is time to let another thread have the processor.
-fn spin_until(ready: impl Fn() -> bool) -> bool {
+pub(super) fn spin_until(ready: impl Fn() -> bool) -> bool {
     (0..SPINS_PER_YIELD).any(|_| {
         ready() || {
             std::hint::spin_loop();

@@ -17,4 +17,5 @@ mod random;
 mod rearrange;
 mod reorder;
 mod resampling;
+mod rnn;
 mod rows;

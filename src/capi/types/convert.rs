@@ -7,6 +7,7 @@ use crate::memory::{
     QuantizationMode, Rounding, ScratchpadMode,
 };
 use crate::primitive::resampling::Interpolation;
+use crate::primitive::rnn::Direction;
 use crate::{ensure, invalid};
 
 c_conversions! {
@@ -51,6 +52,10 @@ c_conversions! {
     }
     "resampling algorithm": dnnl_alg_kind_t = Interpolation {
         dnnl_resampling_nearest = Nearest, dnnl_resampling_linear = Linear,
+    }
+    "direction": dnnl_rnn_direction_t = Direction {
+        dnnl_unidirectional_left2right = LeftToRight, dnnl_unidirectional_right2left = RightToLeft,
+        dnnl_bidirectional_concat = Concatenated, dnnl_bidirectional_sum = Summed,
     }
     "binary algorithm": dnnl_alg_kind_t = BinaryAlgorithm {
         dnnl_binary_add = Add, dnnl_binary_sub = Subtract, dnnl_binary_mul = Multiply, dnnl_binary_div = Divide,

@@ -32,6 +32,11 @@ impl Slot {
         self.index
     }
 
+    /// What starts so many bytes further on.
+    pub const fn advanced(self, bytes: usize) -> Self {
+        Self { offset: self.offset.saturating_add(bytes), ..self }
+    }
+
     pub fn is_present(self) -> bool {
         self != Self::ABSENT
     }
@@ -74,7 +79,7 @@ impl<'a> Execution<'a> {
     #[inline]
     pub fn pointer(&self, slot: Slot) -> *mut u8 {
         match self.tensors.get(slot.index) {
-            Some(tensor) => tensor.buffers[0],
+            Some(tensor) => tensor.buffers[0].wrapping_add(slot.offset),
             None if slot.index == SCRATCH => self.scratch.wrapping_add(slot.offset),
             None => null_mut(),
         }

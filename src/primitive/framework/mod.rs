@@ -8,6 +8,7 @@ mod execution;
 mod feature;
 mod nested;
 mod planner;
+mod steps;
 mod text;
 
 pub use arguments::Given;

@@ -13,6 +13,8 @@ use crate::primitive::fusion::{Tensor, masked_dims};
 pub enum Indexing {
     /// `i + shift`.
     Shifted(usize),
+    /// `extent - 1 - i`.
+    Reversed(usize),
     /// `i / size`.
     Grouped(usize),
     /// The axis is a row-major matrix, and the loop walks down its columns.
@@ -57,6 +59,7 @@ impl View {
     fn offset(&self, axis: usize, index: usize) -> isize {
         let index = match self.axes[axis] {
             Indexing::Shifted(shift) => index + shift,
+            Indexing::Reversed(extent) => extent - 1 - index,
             Indexing::Grouped(size) => index / size,
             Indexing::Transposed { rows, columns } => index % rows * columns + index / rows,
             Indexing::Broadcast => return 0,
@@ -67,7 +70,7 @@ impl View {
     /// A number of indices that moves the tensor equally far from anywhere along the axis.
     fn period(&self, axis: usize) -> usize {
         match self.axes[axis] {
-            Indexing::Shifted(_) => self.tensor.desc.block(axis),
+            Indexing::Shifted(_) | Indexing::Reversed(_) => self.tensor.desc.block(axis),
             Indexing::Grouped(size) => size * self.tensor.desc.block(axis),
             Indexing::Transposed { rows, columns } => rows * columns,
             Indexing::Broadcast => 1,
