@@ -124,6 +124,7 @@ pub(super) const SHIFT_RIGHT_SIGNED: Opcode = Opcode::all(Psrad_xmm_imm8);
 pub(super) const HALVES_SHIFT_LEFT: Opcode = Opcode::all(Psllw_xmm_imm8);
 pub(super) const HALVES_SHIFT_RIGHT_SIGNED: Opcode = Opcode::all(Psraw_xmm_imm8);
 pub(super) const MULTIPLY_PAIRS: Opcode = Opcode::all(Pmaddwd_xmm_xmmm128);
+pub(super) const MULTIPLY_BYTE_PAIRS: Opcode = Opcode::all(Pmaddubsw_xmm_xmmm128);
 pub(super) const DOT_PAIRS: Opcode = Opcode::avx512(EVEX_Vpdpwssd_xmm_k1z_xmm_xmmm128b32);
 pub(super) const DOT_QUADS: Opcode = Opcode::avx512(EVEX_Vpdpbusd_xmm_k1z_xmm_xmmm128b32);
 pub(super) const DOT_BF16: Opcode = Opcode::avx512(EVEX_Vdpbf16ps_xmm_k1z_xmm_xmmm128b32);

@@ -426,9 +426,15 @@ impl<'a> Vector<'a> {
         }
     }
 
-    /// Adds to each 32-bit integer the products of four u8 and four s8. Needs VNNI.
+    /// Adds to each 32-bit integer the products of four u8 and four s8. Without VNNI this takes a spare register,
+    /// and the sum of each pair of products saturates at 16 bits.
     pub fn add_quad_products(&self, unsigned: &Vector, signed: impl Operand) {
-        self.fused(opcode::DOT_QUADS, unsigned, signed);
+        if self.asm.isa() >= Isa::Avx512Vnni {
+            return self.fused(opcode::DOT_QUADS, unsigned, signed);
+        }
+        let pairs = self.asm.combine(opcode::MULTIPLY_BYTE_PAIRS, unsigned, signed);
+        pairs.update(opcode::MULTIPLY_PAIRS, Bits(0x1_0001));
+        self.accumulate_integers(pairs);
     }
 
     /// Adds to each float the products of a pair of bf16. Needs [`Isa::Avx512Bf16`].

@@ -158,8 +158,9 @@ impl Case {
         let descriptor = plan(&problem, &attributes, target).unwrap();
         let mut fill = |desc: &MemoryDesc| {
             let range = match desc.data_type() {
-                U8 => 0..=255,
-                S8 => -128..=127,
+                // Seven bits, or just too much for them, decide between products of bytes and of words.
+                U8 => random.pick(&[0..=255, 0..=255, 0..=128, 127..=128, 128..=129]),
+                S8 => random.pick(&[-128..=127, -128..=127, -64..=64, -128..=-127, 63..=64, 64..=65]),
                 _ => -4..=4,
             };
             Tensor::from_fn(desc, |_| random.integer(range.clone()))

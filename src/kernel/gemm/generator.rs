@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use super::tiles::record;
-use super::{Call, Gemm, Stream, Tap};
+use super::{Call, Gemm, Product, Stream, Tap};
 use crate::jit::{Address, Asm, Generator, Relation, Scalar, Vector};
 use crate::kernel::epilogue::{Epilogue, Step};
 use crate::memory::{BinaryAlgorithm, DataType};
@@ -223,13 +223,20 @@ impl<'a> Emitter<'a> {
 
     fn step(&self, sums: &[Vector<'a>], rows: &[Scalar], left: &Scalar, right: &Scalar, step: usize) {
         let (asm, gemm) = (self.asm, self.gemm);
-        let broadcast = |row: usize| asm.broadcast_bytes(left.indexed(&rows[row], 1) + step * gemm.left.step, 4);
+        let left = |row: usize| left.indexed(&rows[row], 1) + step * gemm.left.step;
         let load = |vector: usize| {
             let address = right.at(step * gemm.right.step + gemm.right_vectors[vector]);
             let lanes = if gemm.right_is_padded { asm.lanes() } else { self.columns(vector).len() };
             gemm.product.load_right(asm, gemm.right_type, address, lanes)
         };
-        gemm.product.outer(sums, self.vectors, broadcast, load);
+        if gemm.product != Product::WordQuads {
+            return gemm.product.outer(sums, self.vectors, |row| asm.broadcast_bytes(left(row), 4), load);
+        }
+        for half in [0, 2] {
+            let order = std::array::from_fn(|byte| (byte / 4 * 4 + half + byte % 4 / 2) as u8);
+            let widened = |vector: usize| load(vector).shuffle_bytes(order).alternate_bytes(true);
+            gemm.product.outer(sums, self.vectors, |row| asm.broadcast_bytes(left(row) + 2 * half, 4), widened);
+        }
     }
 
     /// Applies the epilogue and writes the output.
@@ -258,31 +265,45 @@ impl<'a> Emitter<'a> {
         };
 
         let is_light = gemm.epilogue.is_light() && !gemm.streams.iter().any(|stream| asm.is_costly(stream.data_type));
-        let spare = if is_light { Epilogue::LIGHT_REGISTERS } else { 2 * Epilogue::MOST_REGISTERS };
+        let light = Epilogue::LIGHT_REGISTERS + if gemm.rows_adjoin { 3 } else { 0 };
+        let spare = if is_light { light } else { 2 * Epilogue::MOST_REGISTERS };
         let kept = sums.len().saturating_sub(spare.saturating_sub(asm.free_vectors()));
         let set_aside = |(index, sum): (usize, Vector<'a>)| if index < kept { Ok(sum) } else { Err(sum.set_aside()) };
         let sums: Vec<Result<Vector, Address>> = sums.into_iter().enumerate().map(set_aside).collect();
         let output_type = gemm.streams[0].data_type;
-        let exact = gemm.epilogue.0.iter().map_while(|step| match *step {
-            Step::Binary(BinaryAlgorithm::Add, operand) if gemm.product.is_integer() => Some(operand),
-            _ => None,
-        });
-        let exact: Vec<usize> =
-            exact.take_while(|operand| gemm.streams[1 + operand].data_type == DataType::S32).collect();
-        let epilogue = Epilogue(gemm.epilogue.0[exact.len()..].to_vec());
-        asm.interleave(sums.into_iter().enumerate(), |(index, sum)| {
-            let mut value = sum.unwrap_or_else(|slot| asm.vector(slot));
-            if gemm.product.is_integer() {
-                for &operand in &exact {
-                    value = value.integer_add(asm.gather_integers(DataType::S32, &lanes(1 + operand, index).0));
-                }
-                if epilogue.0.is_empty() && output_type == DataType::S32 {
-                    return value.scatter_integers(output_type, &lanes(0, index).0);
-                }
-                value = value.into_float();
+        let is_exact = |step: &&Step| match **step {
+            Step::Binary(BinaryAlgorithm::Add | BinaryAlgorithm::Subtract, operand) => {
+                gemm.product.is_integer() && gemm.streams[1 + operand].data_type == DataType::S32
             }
+            _ => false,
+        };
+        let (exact, rest) = gemm.epilogue.0.split_at(gemm.epilogue.0.iter().take_while(is_exact).count());
+        let (epilogue, stays_integer) = (Epilogue(rest.to_vec()), rest.is_empty() && output_type == DataType::S32);
+        let stays_integer = stays_integer && gemm.product.is_integer();
+        let result = |(index, sum): (usize, Result<Vector<'a>, Address>)| {
+            let integers = |operand: usize| asm.gather_integers(DataType::S32, &lanes(1 + operand, index).0);
+            let value = exact.iter().fold(sum.unwrap_or_else(|slot| asm.vector(slot)), |value, step| match *step {
+                Step::Binary(BinaryAlgorithm::Add, operand) => value.integer_add(integers(operand)),
+                Step::Binary(_, operand) => value.integer_subtract(integers(operand)),
+                _ => value,
+            });
+            let value = if gemm.product.is_integer() && !stays_integer { value.into_float() } else { value };
             let load = |operand: usize| asm.gather(gemm.streams[1 + operand].data_type, &lanes(1 + operand, index).0);
-            epilogue.apply(value, &load).scatter(output_type, &lanes(0, index).0);
-        });
+            epilogue.apply(value, &load)
+        };
+        let mut sums: Vec<_> = sums.into_iter().enumerate().collect();
+        if !gemm.rows_adjoin {
+            let store = if stays_integer { Vector::scatter_integers } else { Vector::scatter };
+            asm.interleave(sums, |(index, sum)| store(result((index, sum)), output_type, &lanes(0, index).0));
+            return;
+        }
+        // Up to four rows of one vector at a time.
+        let group = |index: usize| (index / self.vectors / 4, index % self.vectors);
+        sums.sort_by_key(|sum| group(sum.0));
+        while let Some(&(first, _)) = sums.first() {
+            let count = sums.iter().take_while(|sum| group(sum.0) == group(first)).count();
+            let values = asm.interleave(sums.drain(..count), result);
+            asm.store_transposed(output_type, &lanes(0, first).0, values, !stays_integer);
+        }
     }
 }

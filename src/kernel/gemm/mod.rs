@@ -30,7 +30,9 @@ pub enum Product {
     Bf16Pairs,
     /// Two s16 of `left` by two s8 or s16 of `right`, exactly, into an s32.
     WordPairs,
-    /// Four u8 of `left` by four s8 of `right`, exactly, into an s32.
+    /// Four s16 of `left` by four s8 of `right`, exactly, into an s32.
+    WordQuads,
+    /// Four u8 of `left` by four s8 of `right`, into an s32. Without VNNI, pairs of products must fit 16 bits.
     ByteQuads,
 }
 
@@ -49,26 +51,26 @@ impl Product {
         match self {
             Self::Float => DataType::F32,
             Self::Bf16Pairs => DataType::Bf16,
-            Self::WordPairs => DataType::S16,
+            Self::WordPairs | Self::WordQuads => DataType::S16,
             Self::ByteQuads => DataType::U8,
         }
     }
 
     /// Adjacent elements of the depth that one step takes.
     pub fn pack(self) -> usize {
-        4 / self.left_type().size()
+        if self == Self::WordQuads { 4 } else { 4 / self.left_type().size() }
     }
 
     /// The most rows that fit in registers beside `vectors` vectors of columns; 0 if none does.
     pub fn most_rows(self, isa: Isa, vectors: usize) -> usize {
-        let unfused = isa == Isa::Sse41 || self == Self::WordPairs && isa < Isa::Avx512Vnni;
+        let unfused = isa == Isa::Sse41 || self.is_integer() && isa < Isa::Avx512Vnni;
         let fits = |rows: usize| rows * vectors + rows.min(vectors) + 1 + usize::from(unfused) <= isa.registers();
         (1..=MAX_ROWS).take_while(|&rows| fits(rows)).count()
     }
 
     /// Cycles for one step of a tile, on a core with two multipliers and two load ports.
     pub fn step_cycles(self, rows: usize, vectors: usize) -> f64 {
-        let latency = if self == Self::WordPairs { 1.0 } else { 4.0 };
+        let latency = if matches!(self, Self::WordPairs | Self::WordQuads) { 1.0 } else { 4.0 };
         let (products, loads) = ((rows * vectors) as f64, (rows + vectors) as f64);
         // Loads that just keep up with the multipliers still stall them now and then.
         (products / 2.0).max(loads / 2.0).max(latency) + 0.04 * loads
@@ -127,6 +129,8 @@ pub struct Gemm {
     pub has_partials: bool,
     /// Lines to fetch with each block, [`Call::ahead`] bytes beyond it. Each tile takes the lines after the last one's.
     pub lines_ahead: usize,
+    /// The rows of each tile are adjacent in the output, which is written a few rows at a time.
+    pub rows_adjoin: bool,
     /// Fetch a tile's output while its sums are computed.
     pub fetches_output: bool,
     /// Integer sums stay so while it adds s32 operands, and to the end if the output is s32 too.

@@ -6,7 +6,7 @@ use crate::memory::DataType;
 
 impl Product {
     pub fn is_integer(self) -> bool {
-        matches!(self, Self::WordPairs | Self::ByteQuads)
+        matches!(self, Self::WordPairs | Self::WordQuads | Self::ByteQuads)
     }
 
     pub(super) fn accumulate(self, sum: &Vector, value: impl Operand) {
@@ -36,7 +36,7 @@ impl Product {
             match self {
                 Self::Float => sum.add_product(left, right),
                 Self::Bf16Pairs => sum.add_bf16_products(left, right),
-                Self::WordPairs => sum.add_pair_products(left, right),
+                Self::WordPairs | Self::WordQuads => sum.add_pair_products(left, right),
                 Self::ByteQuads => sum.add_quad_products(left, right),
             }
         };

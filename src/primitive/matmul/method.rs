@@ -184,7 +184,7 @@ impl Estimator<'_> {
             Product::Float => data_type.bits() >= 8 && !is_costly(isa, data_type),
             Product::Bf16Pairs => data_type == DataType::Bf16,
             Product::WordPairs => matches!(data_type, DataType::S8 | DataType::S16),
-            Product::ByteQuads => true,
+            Product::ByteQuads | Product::WordQuads => true,
         };
         type_fits
             && !right.is_quantized()
@@ -264,7 +264,7 @@ impl Estimator<'_> {
                     Product::Float => data_type.bits() >= 8 && !is_costly(self.target.isa, data_type),
                     Product::Bf16Pairs => data_type == DataType::Bf16,
                     Product::WordPairs => data_type == DataType::S8,
-                    Product::ByteQuads => {
+                    Product::ByteQuads | Product::WordQuads => {
                         self.shape.left.values.data_type == DataType::U8 && !self.shape.left.is_quantized()
                     }
                 };

@@ -83,7 +83,10 @@ pub fn choose(
                 true => desc.offset_along(1, usize::from(desc.dims()[1] > 1)),
                 false => strides[WIDTH] * sweeps[WIDTH].period,
             };
-            if stride <= 1 { 0.5 } else { 1.2 * lanes_for(isa, tile) as f64 }
+            let is_transposed =
+                !by_channels && std::ptr::eq(desc, &job.output.desc) && desc.offset_along(1, outputs - 1) < outputs;
+            let together = if is_transposed { outputs.min(4) } else { 1 };
+            if stride <= 1 { 0.5 } else { 1.2 * lanes_for(isa, tile) as f64 / together as f64 + 0.5 }
         };
         let finish = 0.5 + job.fusion.epilogue.cost() as f64 / 2.0 + streams().map(access).sum::<f64>();
         let copies = match orientation {

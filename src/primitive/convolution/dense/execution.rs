@@ -119,8 +119,12 @@ impl Dense {
             Some(stager) => {
                 let (tile, zero_points) = (run.part(plan.staged, part), job.zero_points.as_ref().map(at_channel));
                 let pointers = [tile, at_channel(&job.input), zero_points.unwrap_or_default()];
-                // SAFETY: the tile was sized from the view, and the rest is the caller's contract.
-                unsafe { stager.fill(&block, pointers, staged_class.replace(class) != Some(class)) };
+                let is_new = staged_class.replace(class) != Some(class);
+                // SAFETY: the tile was sized from the view, the padding is null or a byte, and the caller's contract.
+                unsafe {
+                    let padding = run.pointer(plan.padding).as_ref().copied().unwrap_or(0);
+                    stager.fill(&block, pointers, is_new.then_some(padding));
+                }
                 tile
             }
             None => {
@@ -145,7 +149,7 @@ impl Dense {
                 let (mut image, mut weights) =
                     (image.wrapping_add(tile.image + stage.offsets[0]), all_weights.wrapping_add(tile.weights));
                 let mut remaining = depth.steps;
-                call.resume = 0;
+                (call.resume, call.batch) = (0, stage.batch);
                 loop {
                     call.depth = remaining.min(depth.chunk * depth.block);
                     remaining -= call.depth;

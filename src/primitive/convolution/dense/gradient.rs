@@ -421,7 +421,7 @@ impl Gradient {
                 let (stager, tiler) = &stagers[side.band_class(band)];
                 // SAFETY: the scratch memory was sized from the views, and the band starts on a block of channels.
                 unsafe {
-                    stager.fill(&block, [staged, image, std::ptr::null_mut()], is_new);
+                    stager.fill(&block, [staged, image, std::ptr::null_mut()], is_new.then_some(0));
                     tiler.iter().for_each(|tiler| tiler.run(&block, [run.part(side.staged, part), staged]));
                 }
             }

@@ -4,6 +4,7 @@ mod cost;
 mod execution;
 mod gradient;
 mod grid;
+mod integer;
 mod plan;
 mod program;
 mod staging;
@@ -12,14 +13,24 @@ mod weights;
 mod winograd;
 
 pub use gradient::plan as plan_gradient;
-pub use plan::plan;
 
 use super::{Correlation, WeightGradient, WeightsLayout};
+use crate::error::Result;
 use crate::kernel::gemm::Product;
+use crate::primitive::{Plan, Planner, Slot};
 use crate::runtime::Isa;
 
+/// For integers, one of several products that read the same weights.
 fn product(job: &Correlation, isa: Isa) -> Product {
-    Product::choose(isa, job.input.desc.data_type(), job.weights.desc.data_type(), job.zero_points.is_some())
+    let (input, weights) = (job.input.desc.data_type(), job.weights.desc.data_type());
+    if weights.is_integer() { Product::ByteQuads } else { Product::choose(isa, input, weights, false) }
+}
+
+pub fn plan(job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>> {
+    match product(&job, planner.target.isa) {
+        Product::ByteQuads => integer::plan(job, planner),
+        product => plan::plan(job, product, Slot::ABSENT, planner),
+    }
 }
 
 pub fn weights_layout(job: &Correlation, isa: Isa) -> WeightsLayout {

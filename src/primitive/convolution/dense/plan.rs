@@ -60,14 +60,17 @@ pub struct DensePlan {
     pub view: View,
     pub depth: Depth,
     pub grid: Grid,
+    /// The byte that padding reads as, if it is not zero; then no tap may be skipped.
+    pub padding: Slot,
     /// Absent if the image is read in place.
     pub staged: Slot,
     pub partials: Slot,
 }
 
-pub fn plan(mut job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>> {
+/// `padding` is as in [`DensePlan`].
+pub fn plan(mut job: Correlation, product: Product, padding: Slot, planner: &mut Planner) -> Result<Box<dyn Plan>> {
     let (target, isa) = (planner.target, planner.target.isa);
-    let (product, (inputs, outputs)) = (super::product(&job, isa), job.channels());
+    let (inputs, outputs) = job.channels();
     let mut conversions = Conversions::default();
     if !has_pixel_strides(&job.input.desc) {
         conversions.channels_last(planner, &mut job.input)?;
@@ -82,7 +85,8 @@ pub fn plan(mut job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>
     }
     let images = [&job.input, &job.output].into_iter().chain(&job.fusion.operands);
     let mut strides: Vec<_> = images.map(|image| pixel_strides(&image.desc)).collect();
-    let sweeps = sweep::joined(job.shape.batch, job.shape.axes.map(|axis| Sweep::new(&axis, job.pass)), &mut strides);
+    let sweep = if padding.is_present() { Sweep::whole } else { Sweep::new };
+    let sweeps = sweep::joined(job.shape.batch, job.shape.axes.map(|axis| sweep(&axis, job.pass)), &mut strides);
 
     let choice = cost::choose(isa, product, &job, &sweeps, &strides);
     let setup = Setup { job, conversions, product, sweeps, strides };
@@ -94,11 +98,10 @@ pub fn plan(mut job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>
     let Setup { mut job, mut conversions, sweeps, strides, .. } = setup;
     let by_channels = choice.orientation == Orientation::Channels;
     planner.implementation(if by_channels { "brgemm" } else { "brgemm_planar" });
-    let given = &job.weights.desc;
-    if !(if by_channels { weights::has_vectors(given, isa, product) } else { weights::has_scalars(given) }) {
-        let layout = weights::packed_layout(isa, product, outputs);
-        let data_type = if by_channels { weights::vector_type(isa, given.data_type()) } else { DataType::F32 };
-        let wanted = MemoryDesc::with_order(given.dims(), data_type, &layout.order, &layout.blocks)?;
+    if by_channels {
+        weights::make_vectors(planner, &mut conversions, &mut job.weights, product)?;
+    } else if !weights::has_scalars(&job.weights.desc) {
+        let wanted = MemoryDesc::plain(job.weights.desc.dims(), DataType::F32)?;
         conversions.input(planner, &mut job.weights, wanted)?;
     }
 
@@ -126,6 +129,7 @@ pub fn plan(mut job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>
         view: View::default(),
         depth: Depth::default(),
         grid: Grid::default(),
+        padding,
         staged: Slot::ABSENT,
         partials: Slot::ABSENT,
     };
@@ -200,12 +204,12 @@ impl DensePlan {
         // Each block reads its band of weights again, which costs nothing only while they stay in the cache.
         let weights_stay = weights_bytes / slabs / bands <= target.l2_bytes / 2;
         let room = match (weights_stay, self.has_taps()) {
-            (true, false) => target.l1_bytes * tune("A", 4) / 8,
-            (true, true) => target.l2_bytes * tune("B", 4) / 16,
+            (true, false) => target.l1_bytes,
+            (true, true) => target.l2_bytes / 4,
             (false, _) => target.l2_bytes * if self.by_channels() { 8 } else { 1 } / 2,
         };
         let granule = match self.orientation {
-            Orientation::Channels => tune("G", 8) * tile_rows,
+            Orientation::Channels => 8 * tile_rows,
             Orientation::Row => 8 * self.columns,
             Orientation::Plane => self.sweeps[WIDTH].positions(),
         };

@@ -54,6 +54,8 @@ pub struct Stage {
     pub invocations: Arc<[Invocation]>,
     /// Bytes from the block's start in the image, and then in each stream.
     pub offsets: Vec<usize>,
+    /// Tiles of pixels that follow each other, if pixels are columns.
+    pub batch: usize,
 }
 
 pub struct Builder<'a> {
@@ -106,7 +108,7 @@ impl Builder<'_> {
             }
             if plan.by_channels() {
                 let invocations = self.pixels_as_rows(block, phase, &by_channel, &weight_rows)?;
-                stages.push(Stage { invocations, offsets: self.offsets(phase, [0; PIXEL_AXES]) });
+                stages.push(Stage { invocations, offsets: self.offsets(phase, [0; PIXEL_AXES]), batch: 1 });
             } else {
                 self.pixels_as_columns(counts, phase, &by_channel, &weight_rows, &mut stages)?;
             }
@@ -168,7 +170,7 @@ impl Builder<'_> {
             has_tail: !depth.steps.is_multiple_of(depth.block),
             is_one_block: depth.steps == depth.block,
             has_partials: plan.partials.is_present(),
-            fetches_output: tune("F", 1) == 1 && plan.job.output.desc.size() > plan.target.l2_bytes / 2,
+            fetches_output: plan.job.output.desc.size() > plan.target.l2_bytes / 2,
             epilogue: plan.job.fusion.epilogue.clone(),
             ..gemm
         };
@@ -198,9 +200,12 @@ impl Builder<'_> {
         let mut regions: Pixel<_> = std::array::from_fn(|axis| plan.sweeps[axis].regions(phase[axis], block[axis]));
         // Skipping the padding at the ends of long rows saves less than walking them out of order costs.
         let width = &plan.sweeps[WIDTH];
-        if plan.depth.holds_width || width.positions() > tune("S", 20) * (width.positions() - width.interior().len()) {
-            regions[WIDTH] =
-                vec![(0..width.positions_in(phase[WIDTH], block[WIDTH]), self.all_taps(phase)[WIDTH].clone())];
+        let is_long = width.positions() > 20 * (width.positions() - width.interior().len());
+        for axis in (0..PIXEL_AXES)
+            .filter(|&axis| plan.padding.is_present() || axis == WIDTH && (plan.depth.holds_width || is_long))
+        {
+            regions[axis] =
+                vec![(0..plan.sweeps[axis].positions_in(phase[axis], block[axis]), self.all_taps(phase)[axis].clone())];
         }
         let mut boxes: Vec<_> = combinations(&regions).collect();
         // Going back and forth keeps regions with similar taps together, as a tile may span two.
@@ -264,6 +269,10 @@ impl Builder<'_> {
         };
         let runs = RowRun::join((0..weight_rows.len()).map(row), self.all_taps(phase));
         let kernels = |columns: usize| {
+            let in_stream = |(stream, desc): (usize, &&MemoryDesc)| {
+                desc.data_type().bytes(plan.columns * self.position_steps(stream)[WIDTH])
+            };
+            let in_streams = self.streams.iter().enumerate().map(in_stream);
             let gemm = Gemm {
                 columns,
                 left: plan.depth.weights,
@@ -271,6 +280,9 @@ impl Builder<'_> {
                 right_type: plan.product.left_type(),
                 right_vectors: (0..columns).step_by(lanes).map(|column| column * size_of::<f32>()).collect(),
                 right_is_padded: true,
+                rows_adjoin: self.position_steps(0)[WIDTH] > 1
+                    && by_channel[0].iter().copied().eq(0..weight_rows.len()),
+                batch_steps: [0, plan.columns * size_of::<f32>()].into_iter().chain(in_streams).collect(),
                 streams: self.streams(maps.clone(), |stream| {
                     (0..columns).map(|column| column * self.position_steps(stream)[WIDTH]).collect()
                 }),
@@ -282,14 +294,18 @@ impl Builder<'_> {
         let width = std::mem::replace(&mut counts[WIDTH], 1);
         let line =
             width * if plan.orientation == Orientation::Plane { std::mem::replace(&mut counts[HEIGHT], 1) } else { 1 };
-        let full = kernels(plan.columns.min(line))?;
-        let last = kernels((line - 1) % plan.columns + 1)?;
-        for start in combinations(&counts.map(|count| (0..count).collect())) {
-            for column in (0..line).step_by(plan.columns) {
-                let mut position = start.map(|&index| index);
-                (position[HEIGHT], position[WIDTH]) = (position[HEIGHT] + column / width, column % width);
-                let invocations = if column + plan.columns < line { &full } else { &last }.clone();
-                stages.push(Stage { invocations, offsets: self.offsets(phase, position) });
+        // Partial sums have room for one tile of pixels.
+        let most = if plan.partials.is_present() { 1 } else { usize::MAX };
+        let (whole, rest) = (line / plan.columns, line % plan.columns);
+        for (tiles, columns) in [(0..whole, plan.columns), (whole..whole + rest.min(1), rest)] {
+            let Some(invocations) = (!tiles.is_empty()).then(|| kernels(columns)).transpose()? else { continue };
+            for start in combinations(&counts.map(|count| (0..count).collect())) {
+                for tile in tiles.clone().step_by(most) {
+                    let (mut position, column) = (start.map(|&index| index), tile * plan.columns);
+                    (position[HEIGHT], position[WIDTH]) = (position[HEIGHT] + column / width, column % width);
+                    let (offsets, batch) = (self.offsets(phase, position), most.min(tiles.end - tile));
+                    stages.push(Stage { invocations: invocations.clone(), offsets, batch });
+                }
             }
         }
         Ok(())

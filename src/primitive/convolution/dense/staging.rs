@@ -1,7 +1,7 @@
 //! The input image as the GEMM reads it: in place, or a block at a time in a tile of scratch memory.
 //!
 //! A staged tile has the product's type, its zero points subtracted, and zeros where the image has padding, so the
-//! GEMM needs no code for edges.
+//! GEMM needs no code for edges. An s8 image that is staged as u8 is raised by 128.
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ use super::sweep::{PIXEL_AXES, Pixel, Sweep, WIDTH, digits};
 use crate::error::Result;
 use crate::kernel::epilogue::{Epilogue, Step};
 use crate::kernel::map::{Loop, Map};
-use crate::memory::{BinaryAlgorithm, DataType, MemoryDesc};
+use crate::memory::{BinaryAlgorithm, DataType, Eltwise, EltwiseAlgorithm, MemoryDesc};
 use crate::primitive::Slot;
 use crate::primitive::fusion::Tensor;
 use crate::primitive::geometry::steps_inside;
@@ -164,7 +164,8 @@ impl Stager {
         };
         let (size, total) = (staged.size(), slab.groups * slab.channels);
         let is_even = total <= view.group_channels || view.group == view.channel * view.group_channels;
-        let has_gaps = !(view.group_channels * size).is_multiple_of(4);
+        // A step of the GEMM takes up to four elements of less than 32 bits.
+        let has_gaps = size < 4 && !view.group_channels.is_multiple_of(4);
         let tile = match is_even {
             true => MemoryDesc::with_layout(&[total], staged, &[view.channel / size], &[], 0)?,
             false => MemoryDesc::with_layout(&[total], staged, &[view.group / size], &[(0, view.group_channels)], 0)?,
@@ -192,7 +193,10 @@ impl Stager {
             given.last_mut().into_iter().for_each(|given| given.1 = total);
         }
 
-        let epilogue = Epilogue(zero_points.iter().map(|_| Step::Binary(BinaryAlgorithm::Subtract, 0)).collect());
+        let raise =
+            (types[..2] == [DataType::U8, DataType::S8]).then(|| Eltwise::new(EltwiseAlgorithm::Linear, 1.0, 128.0));
+        let subtract = zero_points.map(|_| Step::Binary(BinaryAlgorithm::Subtract, 0));
+        let epilogue = Epilogue(raise.map(Step::Eltwise).into_iter().chain(subtract).collect());
         let copy = |piece: Piece| {
             let mut loops: Vec<Loop> = pixel_loops.iter().map(|&(_, strides)| along(None, strides)).collect();
             for channels in piece.loops {
@@ -210,19 +214,24 @@ impl Stager {
         Ok(Self { view: view.clone(), sweeps: sweeps.clone(), strides, copies, given, has_gaps })
     }
 
-    /// Stages a block. `is_new` says that the tile does not hold a block of the same class, whose zeros would serve.
+    /// Stages a block. `padding` is the byte to pad it with, or `None` if the tile holds a block of the same class.
     ///
     /// # Safety
     /// `tile` has room for the view; `image` and `zero_points` point to the slab's first channel.
-    pub unsafe fn fill(&self, block: &Pixel<Range<usize>>, [tile, image, zero_points]: [*mut u8; 3], is_new: bool) {
+    pub unsafe fn fill(
+        &self,
+        block: &Pixel<Range<usize>>,
+        [tile, image, zero_points]: [*mut u8; 3],
+        padding: Option<u8>,
+    ) {
         let (view, sweeps) = (&self.view, &self.sweeps);
         let is_interior = |axis: usize| {
             let interior = sweeps[axis].interior();
             interior.start <= block[axis].start && block[axis].end <= interior.end
         };
-        if is_new && (self.has_gaps || !(0..PIXEL_AXES).all(is_interior)) {
+        if let Some(byte) = padding.filter(|_| self.has_gaps || !(0..PIXEL_AXES).all(is_interior)) {
             // SAFETY: the caller's contract.
-            unsafe { tile.write_bytes(0, view.bytes) };
+            unsafe { tile.write_bytes(byte, view.bytes) };
         }
         let copies = std::array::from_fn(|axis| if view.unfolded[axis] > 0 { sweeps[axis].offsets.len() } else { 1 });
         for index in 0..copies.iter().product() {

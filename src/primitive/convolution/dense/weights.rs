@@ -1,9 +1,13 @@
 //! The layouts of dense weights, and how the GEMM walks them.
 
+use crate::error::Result;
 use crate::kernel::gemm::{Product, Walk};
 use crate::memory::{DataType, MemoryDesc};
+use crate::primitive::Planner;
+use crate::primitive::conversion::Conversions;
 use crate::primitive::convolution::WeightsLayout;
 use crate::primitive::convolution::weights_axis::{DEPTH, GROUP, HEIGHT, IN, OUT, WIDTH};
+use crate::primitive::fusion::Tensor;
 use crate::runtime::Isa;
 
 /// Lanes in the vectors that hold `columns` columns.
@@ -20,7 +24,7 @@ pub fn packed_layout(isa: Isa, product: Product, outputs: usize) -> WeightsLayou
 }
 
 /// The type in which the GEMM reads vectors of weights of this type.
-pub fn vector_type(isa: Isa, data_type: DataType) -> DataType {
+fn vector_type(isa: Isa, data_type: DataType) -> DataType {
     match data_type {
         DataType::Bf16 | DataType::S8 => data_type,
         DataType::F16 if isa > Isa::Sse41 => data_type,
@@ -38,6 +42,23 @@ pub fn has_vectors(weights: &MemoryDesc, isa: Isa, product: Product) -> bool {
         _ => false,
     };
     layout_fits && weights.data_type() == vector_type(isa, weights.data_type())
+}
+
+/// Has the weights converted, unless [`has_vectors`].
+pub fn make_vectors(
+    planner: &mut Planner,
+    conversions: &mut Conversions,
+    weights: &mut Tensor,
+    product: Product,
+) -> Result<()> {
+    let (isa, given) = (planner.target.isa, &weights.desc);
+    if has_vectors(given, isa, product) {
+        return Ok(());
+    }
+    let layout = packed_layout(isa, product, given.dims()[OUT]);
+    let wanted =
+        MemoryDesc::with_order(given.dims(), vector_type(isa, given.data_type()), &layout.order, &layout.blocks)?;
+    conversions.input(planner, weights, wanted)
 }
 
 /// Whether the GEMM can broadcast these weights as they are.

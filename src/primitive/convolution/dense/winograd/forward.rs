@@ -343,7 +343,7 @@ impl Winograd {
             self.stager.fill(
                 &block,
                 [staged, source, std::ptr::null_mut()],
-                held.block_class.replace(class) != Some(class),
+                (held.block_class.replace(class) != Some(class)).then_some(0),
             );
             self.tiler.run(&block, [image, staged]);
         }
