@@ -16,8 +16,8 @@ pub mod rearrange;
 pub mod reduction;
 pub mod reorder;
 pub mod resampling;
-pub mod slide;
 pub mod rnn;
+pub mod slide;
 pub mod softmax;
 
 pub use framework::*;
