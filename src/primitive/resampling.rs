@@ -15,7 +15,7 @@ use crate::runtime::{Isa, parallel, share};
 use crate::{ensure, ensure_served};
 
 /// The most taps in a table: of a row's outputs, or of the rows of an image.
-const MOST_TAPS: usize = 1 << 27;
+const MOST_TAPS: usize = 1 << 26;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Interpolation {

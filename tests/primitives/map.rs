@@ -66,19 +66,22 @@ fn transpositions_with_competing_lines_and_streamed_stores() {
     sweep(120, |random, target| {
         let dims = [random.pick(&[3, 16, 21, 70]), random.pick(&[64, 77, 130, 300])];
         let types = random.pick(&[[F32, F32], [F32, F32], [S32, F32], [Bf16, F32], [F32, U8], [U8, U8], [F16, F16]]);
-        let mut pitch = |least: usize| least.next_multiple_of(random.pick(&[1, 64, 512, 4096]));
-        let strides = [[pitch(dims[1]), 1], [1, pitch(dims[0])], [pitch(dims[1]), 1]];
-        let strides = [strides[0], strides[1 + usize::from(random.one_in(4))]];
-        let [to, from] = [0, 1].map(|side| MemoryDesc::with_strides(&dims, types[side], Some(&strides[side])).unwrap());
-        let source = Tensor::from_fn(&from, |_| random.integer(0..=200));
-        let destination = Tensor::new(&to).copy_at(Edge::Start);
-        let loops =
-            [0, 1].map(|axis| Loop { extent: Some(dims[axis]), strides: strides.map(|all| all[axis] as isize).into() });
+        let mut pitch = |least: usize| least.next_multiple_of(random.pick(&[1, 64, 512, 1024]));
+        let (along, across) = ([pitch(dims[1]), 1], [1, pitch(dims[0])]);
+        let from = if random.one_in(4) { along } else { across };
+        let (types, count) = ([types[0], types[1], U8], random.pick(&[2, 2, 3]));
+        let strides = &[along, from, across][..count];
+        let desc = |side: usize| MemoryDesc::with_strides(&dims, types[side], Some(&strides[side])).unwrap();
+        let mut tensors = vec![Tensor::new(&desc(0)).copy_at(Edge::Start)];
+        tensors.extend((1..count).map(|side| Tensor::from_fn(&desc(side), |_| random.integer(0..=100))));
+        let along = |axis: usize| strides.iter().map(|all| all[axis] as isize).collect();
+        let loops = [0, 1].map(|axis| Loop { extent: Some(dims[axis]), strides: along(axis) });
         let hints = Hints { share: None, streams: can_stream(types[0], &loops) && random.one_in(2) };
-        let map = Map::with_hints(target.isa, &types, &loops, &Epilogue::default(), hints).unwrap();
+        let epilogue = Epilogue(vec![Step::Binary(BinaryAlgorithm::Add, 0); count - 2]);
+        let map = Map::with_hints(target.isa, &types[..count], &loops, &epilogue, hints).unwrap();
         // SAFETY: the loops follow the descriptors, and the destination starts on a page.
-        unsafe { map.run(&[destination.bytes.pointer() as usize, source.bytes.pointer() as usize], &[]) };
-        destination.assert_matches(Tolerance::EXACT, |at| source.get(at));
-        destination.assert_tidy();
+        unsafe { map.run(&tensors.iter().map(|tensor| tensor.bytes.pointer() as usize).collect::<Vec<_>>(), &[]) };
+        tensors[0].assert_matches(Tolerance::EXACT, |at| tensors[1..].iter().map(|tensor| tensor.get(at)).sum());
+        tensors[0].assert_tidy();
     });
 }

@@ -5,9 +5,8 @@ use crate::support::{Tensor, Tolerance, execute, plan, sweep, targets};
 use dnnl::memory::{
     Argument, Attributes, DataType, DataType::*, Dropout, Eltwise, EltwiseAlgorithm, MemoryDesc, Propagation, Rounding,
 };
-use dnnl::primitive::{Descriptor, elementwise::EltwiseForward, reorder::Reorder};
+use dnnl::primitive::{elementwise::EltwiseForward, reorder::Reorder};
 use dnnl::runtime::Target;
-use std::sync::Arc;
 
 fn philox(counter: [u32; 4], key: [u32; 2]) -> [u32; 4] {
     (0..10_u32).fold(counter, |[a, b, c, d], round| {
@@ -67,7 +66,7 @@ fn round(target: Target, to: DataType, seed: u64, count: usize, value: impl FnMu
     let (destination, mut attributes) = (Tensor::new(&source.desc.with_type(to)), Attributes::default());
     attributes.rounding.set(Argument::DESTINATION, Rounding::Stochastic);
     let problem = Reorder { source: source.desc.clone(), destination: destination.desc.clone() };
-    let descriptor: Arc<Descriptor> = plan(&problem, &attributes, target).unwrap();
+    let descriptor = plan(&problem, &attributes, target).unwrap();
     let roles = [Argument::SOURCE, Argument::DESTINATION, Argument::ROUNDING_SEED];
     execute(&descriptor, roles.into_iter().zip([&source, &destination, &number(S32, seed)]));
     destination

@@ -1,6 +1,6 @@
 //! Resampling in both directions.
 
-use crate::support::{Chain, Operands, Random, Tensor, Tolerance, execute, plan, positions, sweep, targets};
+use crate::support::{Chain, Edge, Operands, Random, Tensor, Tolerance, execute, plan, positions, sweep, targets};
 use dnnl::error::Error;
 use dnnl::memory::{Argument, Attributes, DataType::*, Dims, MemoryDesc, PostOp, Propagation};
 use dnnl::primitive::resampling::{Interpolation, Resampling};
@@ -12,6 +12,7 @@ fn taps(interpolation: Interpolation, source: &[usize], destination: &[usize], a
         let along = match interpolation {
             Interpolation::Nearest => vec![(centre.round(), 1.0)],
             Interpolation::Linear => {
+                let centre = f64::from((centre + 0.5) as f32) - 0.5;
                 vec![(centre.floor(), 1.0 - (centre - centre.floor())), (centre.ceil(), centre - centre.floor())]
             }
         };
@@ -28,7 +29,7 @@ fn taps(interpolation: Interpolation, source: &[usize], destination: &[usize], a
 
 fn problem(random: &mut Random, propagation: Propagation) -> Resampling {
     let rank = random.size(3..=5);
-    let channels = random.pick(&[1, 2, 3, 8, 17, 70][..if rank == 3 { 6 } else { 5 }]);
+    let channels = random.pick(&[1, 2, 3, 8, 16, 17, 70, 150][..if rank == 3 { 8 } else { 6 }]);
     let [mut from, mut to] = [0; 2].map(|_| vec![1 + channels % 2, channels]);
     for _ in 2..rank {
         from.push(random.size(1..=[90, 24, 6][rank - 3]));
@@ -52,7 +53,7 @@ fn forward_matches_scalar_code() {
         let descriptor = plan(&problem, &Attributes { post_ops, ..Attributes::default() }, target).unwrap();
         let source = Tensor::from_fn(&problem.input, |_| random.integer(-8..=8));
         let previous = Tensor::from_fn(descriptor.desc(Argument::DESTINATION), |_| random.integer(0..=4));
-        let destination = if sums { previous.copy_at(crate::support::Edge::End) } else { Tensor::new(&previous.desc) };
+        let destination = if sums { previous.copy_at(Edge::End) } else { Tensor::new(&previous.desc) };
         let operands = Operands::random(random, &descriptor);
         execute(&descriptor, operands.and([(Argument::SOURCE, &source), (Argument::DESTINATION, &destination)]));
         destination.assert_matches(Tolerance::of(2e-5), |at| {

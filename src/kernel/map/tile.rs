@@ -11,6 +11,9 @@ pub const COLUMNS: usize = 4;
 const UNROLL: usize = 4;
 /// Addresses this far apart compete for one set of the first-level cache.
 const CACHE_WAY_BITS: usize = 8 * 4096;
+/// Steps this long defeat the prefetchers.
+const FAR_BITS: usize = 8 * 1024;
+/// Sixteen lines in fewer sets than this get in each other's way.
 const FEW_SETS: usize = 8;
 /// In a block that may be staged.
 pub const MOST_LINES: usize = 64;
@@ -175,8 +178,7 @@ impl Nest<'_> {
     fn add_levels(&self, tile: &mut Tile) {
         let bits = |tensor: usize| self.types[tensor].bits();
         let width = self.isa.lanes() * if tile.verbatim { 32 } else { bits(DESTINATION) } / bits(DESTINATION);
-        let lanes = tile.lanes.clone();
-        let (&along, whole) = lanes.split_last().expect("a tile has lanes");
+        let (&along, whole) = tile.lanes.split_last().expect("a tile has lanes");
         let inner: usize = whole.iter().map(|&axis| self.extent(axis)).product();
         let unit = width >> inner.trailing_zeros().min(width.ilog2());
         let vectors = |count: usize| (inner * count).div_ceil(width);
@@ -193,8 +195,13 @@ impl Nest<'_> {
         if let Some(axis) = tile.rows {
             steps.push(Level { axis, step: COLUMNS, unit: COLUMNS });
         } else if step == self.extent(along) && vectors(step) < UNROLL {
-            tile.rows = (0..self.loops.len()).rfind(|axis| !tile.lanes.contains(axis));
-            steps.extend(tile.rows.map(|axis| Level { axis, step: UNROLL / vectors(step).max(1), unit: 1 }));
+            let next = (0..self.loops.len()).rfind(|axis| !tile.lanes.contains(axis));
+            // Short runs that lie far apart in the source are read together with their neighbours there.
+            let is_far = |axis: usize| self.stride(axis, SOURCE).unsigned_abs() * bits(SOURCE) >= FAR_BITS;
+            let neighbours = self.finest(SOURCE, &tile.lanes).filter(|&axis| next.is_some_and(is_far) && !is_far(axis));
+            let wanted = if neighbours.is_some() { 2 * UNROLL } else { UNROLL };
+            tile.rows = neighbours.or(next);
+            steps.extend(tile.rows.map(|axis| Level { axis, step: wanted / vectors(step).max(1), unit: 1 }));
         }
         let level = |axis| steps.iter().find(|level| level.axis == axis).copied();
         let levels = (0..self.loops.len()).filter(|axis| !whole.contains(axis));
@@ -230,7 +237,8 @@ impl Nest<'_> {
         ];
         let places = outer.map(|level| tile.levels.iter().position(|other| other.axis == level.axis).unwrap_or(0));
         (tile.levels[places[0]], tile.levels[places[1]]) = (outer[0], outer[1]);
-        let is_plain = tile.transposed[SOURCE] && tile.lanes.len() == 1 && self.types[SOURCE].bits() >= 8;
+        let is_one_line = outer[1].step * self.types[SOURCE].bits() == LINE_BITS;
+        let is_plain = tile.transposed[SOURCE] && tile.lanes.len() == 1 && is_one_line;
         let is_staged = is_plain && outer[0].step.min(self.extent(lanes.axis)) > 6 * source_sets;
         // Where a tensor's lines compete, it is followed along them. Otherwise the shorter axis goes inside, which
         // leaves the prefetchers the fewest streams to follow.
