@@ -121,3 +121,20 @@ fn prelu_takes_any_broadcast() {
         });
     });
 }
+
+/// Training takes the slope as `1 - y^2`, which is all error unless `y` is right to the last bits.
+#[test]
+fn tanh_is_within_three_steps_near_one() {
+    sweep(1, |_, target| {
+        let desc = MemoryDesc::plain(&[4000], F32).unwrap();
+        let source = Tensor::from_fn(&desc, |at| 2.0 + at[0] as f64 / 500.0);
+        let (destination, function) = (Tensor::new(&desc), Eltwise::new(Tanh, 0.0, 0.0));
+        let propagation = Propagation::ForwardTraining;
+        let problem = EltwiseForward { propagation, function, source: desc.clone(), destination: desc };
+        execute(
+            &plan(&problem, &Attributes::default(), target).unwrap(),
+            [(SOURCE, &source), (DESTINATION, &destination)],
+        );
+        destination.assert_matches(Tolerance { absolute: 1.8e-7, relative: 0.0 }, |at| source.get(at).tanh());
+    });
+}

@@ -3,8 +3,13 @@
 use crate::elementwise::{filled, output};
 use crate::reorder::shape;
 use crate::support::{Operands, Tensor, Tolerance, execute, plan, sweep};
+use dnnl::capi::engine::{dnnl_engine_create, dnnl_engine_destroy};
+use dnnl::capi::primitive::dnnl_primitive_desc_destroy;
+use dnnl::capi::rearrange::dnnl_shuffle_backward_primitive_desc_create;
+use dnnl::capi::{dnnl_engine_kind_t, dnnl_status_t};
 use dnnl::memory::{Argument, Attributes, DataType::F32, Float, MemoryDesc, Propagation, Quantization};
 use dnnl::primitive::rearrange::{Concat, Shuffle, Sum};
+use std::ptr::{null, null_mut};
 
 const DESTINATION: Argument = Argument::DESTINATION;
 
@@ -86,4 +91,19 @@ fn shuffle_transposes_an_axis_and_backward_undoes_it() {
         let restored = run(Propagation::BackwardData, [Argument::DIFF_DESTINATION, Argument::DIFF_SOURCE], &shuffled);
         restored.assert_matches(Tolerance::EXACT, |at| source.get(at));
     });
+}
+
+#[test]
+fn a_backward_shuffle_without_a_hint_or_a_layout_is_row_major() {
+    let (open, mut engine, mut descriptor) = (MemoryDesc::any(&[2, 6, 3], F32).unwrap(), null_mut(), null_mut());
+    // SAFETY: each pointer is valid or may be null, and the objects are used only until they are destroyed.
+    unsafe {
+        dnnl_engine_create(&mut engine, dnnl_engine_kind_t::dnnl_cpu, 0);
+        let status =
+            dnnl_shuffle_backward_primitive_desc_create(&mut descriptor, engine, &open, &open, 1, 2, null(), null());
+        assert!(status == dnnl_status_t::dnnl_success);
+        assert_eq!(*(&*descriptor).desc(Argument::DIFF_DESTINATION), MemoryDesc::plain(open.dims(), F32).unwrap());
+        dnnl_primitive_desc_destroy(descriptor);
+        dnnl_engine_destroy(engine);
+    }
 }
