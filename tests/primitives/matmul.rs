@@ -4,11 +4,14 @@ use crate::support::*;
 use dnnl::error::Error;
 use dnnl::memory::DataType::{self, *};
 use dnnl::memory::{
-    Argument, Attributes, BinaryAlgorithm, MemoryDesc, PostOp, Propagation, Quantization, QuantizationMode, RUNTIME,
+    Argument, Attributes, BinaryAlgorithm, Float, FpMath, MemoryDesc, PostOp, Propagation, Quantization,
+    QuantizationMode, RUNTIME,
 };
+use dnnl::primitive::Primitive;
 use dnnl::primitive::matmul::Matmul;
 use dnnl::primitive::matmul::inner_product::InnerProduct;
-use dnnl::runtime::Target;
+use dnnl::primitive::reorder::Reorder;
+use dnnl::runtime::{Isa, Target};
 
 const SOURCE: Argument = Argument::SOURCE;
 const WEIGHTS: Argument = Argument::WEIGHTS;
@@ -75,7 +78,7 @@ fn check(random: &mut Random, target: Target, problem: &Matmul, attributes: &Att
     });
 }
 
-fn random_case(random: &mut Random, target: Target, types: &[[DataType; 3]], is_quantized: bool) {
+fn random_problem(random: &mut Random, types: &[[DataType; 3]], is_quantized: bool) -> (Matmul, Attributes) {
     let [source_type, weights_type, destination_type] = random.pick(types);
     let group = random.pick(&[1, 1, 3, 8, 16, 32]);
     let mut size = |limits: &[usize]| {
@@ -130,35 +133,83 @@ fn random_case(random: &mut Random, target: Target, types: &[[DataType; 3]], is_
         attributes.scales.set(DESTINATION, Quantization::new(0, F32));
         attributes.zero_points.set(DESTINATION, Quantization::new(0, S32));
     }
-    check(random, target, &problem, &attributes);
+    attributes.fpmath = random.pick(&[FpMath::Strict, FpMath::Strict, FpMath::Bf16]);
+    (problem, attributes)
+}
+
+const FLOATS: &[[DataType; 3]] =
+    &[[F32; 3], [F32; 3], [F32; 3], [Bf16; 3], [Bf16, Bf16, F32], [F16; 3], [F8E4M3, F8E5M2, F16], [F4E2M1; 3]];
+const INTEGERS: &[[DataType; 3]] =
+    &[[U8, S8, S32], [S8, S8, S32], [U8, S8, U8], [S8, S8, F32], [U8, U8, S32], [S8, S4, F32], [U8, U4, S32]];
+const MIXED: &[[DataType; 3]] = &[
+    [F32, S4, F32],
+    [Bf16, U4, F32],
+    [Bf16, S8, Bf16],
+    [F16, U8, F32],
+    [Bf16, F8E4M3, F32],
+    [F16, F4E2M1, F32],
+    [F32; 3],
+];
+
+fn check_random(types: &[[DataType; 3]], is_quantized: bool) {
+    sweep(150, |random, target| {
+        let (problem, attributes) = random_problem(random, types, is_quantized);
+        check(random, target, &problem, &attributes);
+    });
 }
 
 #[test]
 fn floats_multiply() {
-    let types =
-        [[F32; 3], [F32; 3], [F32; 3], [Bf16; 3], [Bf16, Bf16, F32], [F16; 3], [F8E4M3, F8E5M2, F16], [F4E2M1; 3]];
-    sweep(150, |random, target| random_case(random, target, &types, false));
+    check_random(FLOATS, false);
 }
 
 #[test]
 fn integers_multiply_exactly() {
-    let types =
-        [[U8, S8, S32], [S8, S8, S32], [U8, S8, U8], [S8, S8, F32], [U8, U8, S32], [S8, S4, F32], [U8, U4, S32]];
-    sweep(150, |random, target| random_case(random, target, &types, true));
+    check_random(INTEGERS, true);
 }
 
 #[test]
 fn quantized_weights_multiply_floats() {
-    let types = [
-        [F32, S4, F32],
-        [Bf16, U4, F32],
-        [Bf16, S8, Bf16],
-        [F16, U8, F32],
-        [Bf16, F8E4M3, F32],
-        [F16, F4E2M1, F32],
-        [F32; 3],
-    ];
-    sweep(150, |random, target| random_case(random, target, &types, true));
+    check_random(MIXED, true);
+}
+
+#[test]
+fn tiles_fit_the_registers_of_processors_that_are_not_at_hand() {
+    let mut random = Random::new(0);
+    for _ in 0..cases(600) {
+        let (types, isa) = (random.pick(&[FLOATS, INTEGERS, MIXED]), random.pick(&Isa::ALL[2..]));
+        let (problem, attributes) = random_problem(&mut random, types, types != FLOATS);
+        let descriptor = plan(&problem, &attributes, Target { isa, ..targets()[0] }).unwrap();
+        assert_eq!(Primitive::new(descriptor.clone()).err(), None, "{}", descriptor.text());
+    }
+}
+
+#[test]
+fn a_sum_reads_a_destination_that_a_reorder_filled_as_another_type() {
+    let (target, problem) = (targets()[0], plain([U8, S8, S8], [1, 1, 1]));
+    let (value, output) = (Tensor::from_fn(&problem.source, |_| 200.0), Tensor::new(&problem.destination));
+    let fill = Reorder { source: problem.source.clone(), destination: problem.source.clone() };
+    execute(&plan(&fill, &Attributes::default(), target).unwrap(), [(SOURCE, &value), (DESTINATION, &output)]);
+    let post_ops = vec![PostOp::Sum { scale: Float(1.5), zero_point: 0, data_type: U8 }];
+    let descriptor = plan(&problem, &Attributes { post_ops, ..Attributes::default() }, target).unwrap();
+    execute(
+        &descriptor,
+        [(SOURCE, &value), (WEIGHTS, &Tensor::from_fn(&problem.weights, |_| -1.0)), (DESTINATION, &output)],
+    );
+    assert_eq!(output.values(), [100.0]);
+}
+
+#[test]
+fn scales_have_no_descriptor_to_query() {
+    use dnnl::capi::{dnnl_query_t, query::dnnl_primitive_desc_query_md};
+    let mut attributes = Attributes::default();
+    attributes.scales.set(WEIGHTS, Quantization::new(2, F32));
+    let descriptor = plan(&plain([F32; 3], [2, 3, 4]), &attributes, targets()[0]).unwrap();
+    // SAFETY: the descriptor is alive, and owns the answers.
+    let rank = |of: Argument| unsafe {
+        (*dnnl_primitive_desc_query_md(&*descriptor, dnnl_query_t::dnnl_query_exec_arg_md, of.0)).rank()
+    };
+    assert_eq!([WEIGHTS, Argument::scales(WEIGHTS)].map(rank), [2, 0]);
 }
 
 fn plain(types: [DataType; 3], [rows, depth, columns]: [usize; 3]) -> Matmul {

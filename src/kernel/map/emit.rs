@@ -4,8 +4,9 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use super::tile::{Block, COLUMNS, Level, MOST_LINES, Tile, offsets};
+use super::words::Fields;
 use super::{DESTINATION, FIRST_OPERAND, LINE_BITS, SOURCE, bytes};
-use crate::jit::{Address, Asm, Generator, Relation, Scalar, Variable, Vector, Word};
+use crate::jit::{Address, Asm, Bits, Generator, Relation, Scalar, Variable, Vector, Word};
 use crate::kernel::epilogue::Epilogue;
 use crate::memory::DataType;
 
@@ -36,6 +37,7 @@ pub struct Program {
     pub grain: usize,
     pub rest: usize,
     pub streams: bool,
+    pub fields: Option<Fields>,
 }
 
 /// A tensor's elements for one vector, as offsets from its pointer.
@@ -64,7 +66,7 @@ impl Generator for Program {
         drop(addresses);
         let (to, from) = (self.types[DESTINATION], self.types[SOURCE]);
         let saturates = to.is_integer() && from.is_integer() && (to.bits() == 8 || to.bits() > from.bits().max(8));
-        let converts = !self.epilogue.0.is_empty() || to != from && !saturates;
+        let converts = !self.epilogue.0.is_empty() || to != from && !saturates && self.fields.is_none();
         let fixed = |(count, _): &(Count, _)| if let Count::Fixed(count) = *count { Some(count) } else { None };
         let block = self.tile.block.filter(|block| block.is_staged).map(|_| asm.stack(MOST_LINES * LINE_BITS / 8));
         let emitter = Emitter { asm, program: self, pointers: &pointers, block, staged: RefCell::default(), converts };
@@ -267,7 +269,15 @@ impl<'a> Emitter<'a> {
             return self.asm.vector(slot);
         }
         let gather = if self.converts { Asm::gather } else { Asm::gather_integers };
-        self.with_addresses(tensor, lanes, |data_type, lanes| gather(self.asm, data_type, lanes))
+        let load =
+            |lanes: &[isize]| self.with_addresses(tensor, lanes, |data_type, lanes| gather(self.asm, data_type, lanes));
+        let Some(Fields { count, stride }) = self.program.fields else { return load(lanes) };
+        let (bits, is_signed) = (32 / count as u32, matches!(self.program.types[tensor], DataType::S8 | DataType::S16));
+        let field = |index: usize| {
+            let value = load(&lanes.iter().map(|lane| lane + index as isize * stride).collect::<Lanes>());
+            if is_signed && index + 1 < count { value & Bits((1 << bits) - 1) } else { value }
+        };
+        (1..count).fold(field(0), |word, index| word | field(index) << (index as u32 * bits))
     }
 
     /// Whether these elements of the destination are one aligned vector that goes past the caches.

@@ -4,6 +4,7 @@
 
 mod emit;
 mod tile;
+mod words;
 
 use std::cmp::Reverse;
 
@@ -86,11 +87,14 @@ impl Map {
     }
 
     pub fn with_hints(isa: Isa, types: &[DataType], loops: &[Loop], epilogue: &Epilogue, hints: Hints) -> Result<Self> {
-        let mut loops = merged(loops.iter().cloned());
+        let (mut types, mut loops) = (types.to_vec(), merged(loops.iter().cloned()));
+        let fields = (types.len() == FIRST_OPERAND && epilogue.0.is_empty() && !hints.streams)
+            .then(|| words::in_words(&mut types, &mut loops))
+            .flatten();
         if loops.is_empty() {
             loops.push(Loop { extent: Some(1), strides: vec![1; types.len()] });
         }
-        let tile = Tile::choose(isa, types, &loops, epilogue, hints);
+        let tile = Tile::choose(isa, &types, &loops, epilogue, hints);
         let innermost = tile.levels.last().map(|level| level.axis);
         let (mut table, mut given) = (Vec::new(), 0..);
         let mut tabulate = |value: isize| {
@@ -108,12 +112,12 @@ impl Map {
                 _ if in_code || stride == 0 => Stride::Fixed(stride),
                 _ => Stride::Table(tabulate(bytes(*data_type, stride))),
             };
-            (count, strides.iter().zip(types).map(stride).collect())
+            (count, strides.iter().zip(&types).map(stride).collect())
         };
         let loops = loops.iter().enumerate().map(&mut describe).collect();
         let (grain, rest) = hints.share.map_or((1, 0), |share| (share.grain, share.rest));
-        let (types, epilogue, streams) = (types.to_vec(), epilogue.clone(), hints.streams);
-        let program = Program { types, loops, tile, epilogue, grain, rest, streams };
+        let (epilogue, streams) = (epilogue.clone(), hints.streams);
+        let program = Program { types, loops, tile, epilogue, grain, rest, streams, fields };
         Ok(Self { kernel: Kernel::new(isa, &program)?, table })
     }
 

@@ -87,7 +87,7 @@ impl Schedule {
         Self { isa, shape, method, blocking, left, right, sums }
     }
 
-    /// The columns of a whole panel and of the one after the last of those, each zero if there is none.
+    /// The columns of a whole panel, and those left over after the last.
     pub fn widths(&self) -> [usize; 2] {
         let width = self.method.tile[COLUMNS];
         [width, self.shape.sizes[COLUMNS] % width]

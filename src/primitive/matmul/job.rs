@@ -6,6 +6,7 @@ use super::packed;
 use super::shape::{COLUMNS, DEPTH, Factor, Matrix, ROWS, Shape};
 use crate::error::Result;
 use crate::kernel::epilogue::{Epilogue, Step};
+use crate::kernel::gemm::MAX_STREAMS;
 use crate::memory::{DataType, Dims, Eltwise, EltwiseAlgorithm, FpMath, MemoryDesc};
 use crate::primitive::fusion::{Fusion, Tensor};
 use crate::primitive::nest::{Indexing, Nest, View};
@@ -58,13 +59,10 @@ pub fn expand(
     (0..dims.len()).filter(is_grouped).for_each(|axis| wanted[axis] = dims[axis]);
     if wanted != array.tensor.desc.dims() || data_type.bits() < 8 {
         let wanted = MemoryDesc::plain(&wanted, if data_type.bits() < 8 { DataType::S8 } else { data_type })?;
-        let kept = depth.map(|axis| (axis, array.axes[axis]));
-        let source = kept
-            .iter()
-            .filter(|kept| wanted.dims()[kept.0] > 1)
-            .fold(array.clone(), |view, kept| view.with(kept.0, Indexing::Shifted(0)));
+        let grouped = depth.map(|axis| (axis, array.axes[axis])).filter(|kept| matches!(kept.1, Indexing::Grouped(_)));
+        let source = grouped.iter().fold(array.clone(), |view, kept| view.with(kept.0, Indexing::Shifted(0)));
         let result = computed(planner, nest, wanted, vec![source], &Epilogue::default())?;
-        *array = kept.into_iter().fold(result, |view, (axis, indexing)| view.with(axis, indexing));
+        *array = grouped.into_iter().fold(result, |view, (axis, indexing)| view.with(axis, indexing));
     }
     Ok(())
 }
@@ -126,7 +124,9 @@ impl Job {
         let mut after = Nest::new(planner);
         let (dims, is_integer) = (self.output.desc.dims().to_vec(), self.is_integer());
         let is_streamed = |tensor: &Tensor| tensor.desc.is_plain() && tensor.desc.data_type().bits() >= 8;
-        if self.depth() == 0 || !self.fusion.operands.iter().chain([&self.output]).all(is_streamed) {
+        let fuses = self.fusion.operands.len() < MAX_STREAMS
+            && self.fusion.operands.iter().chain([&self.output]).all(is_streamed);
+        if self.depth() == 0 || !fuses {
             let desc = MemoryDesc::plain(&dims, if is_integer { DataType::S32 } else { DataType::F32 })?;
             let sums = Tensor { slot: planner.scratch(desc.size()), desc };
             let source = if self.depth() == 0 { zeros()? } else { sums.clone().into() };
@@ -137,23 +137,8 @@ impl Job {
         if self.depth() == 0 {
             return Ok(Box::new(vec![Box::new(before) as Box<dyn Plan>, Box::new(after)]));
         }
-        let rank = dims.len();
+        self.regularize(planner, &mut before, is_integer)?;
         let rounds_to_bf16 = matches!(planner.attributes.fpmath, FpMath::Bf16 | FpMath::Any);
-        for (factor, depth_axis) in [(&mut self.left, rank - 1), (&mut self.right, rank - 2)] {
-            let desc = factor.values.tensor.desc.clone();
-            if !is_regular(&desc, depth_axis == rank - 2) || !groups_nest(factor, depth_axis) {
-                let data_type = match desc.data_type() {
-                    _ if factor.is_quantized() && is_integer => DataType::S16,
-                    DataType::S4 | DataType::U4 if !factor.is_quantized() => DataType::S8,
-                    own if own.bits() >= 8 && !factor.is_quantized() => own,
-                    _ => DataType::F32,
-                };
-                Self::convert(planner, &mut before, factor, MemoryDesc::plain(desc.dims(), data_type)?)?;
-            }
-            for array in factor.tensors_mut().skip(1) {
-                expand(planner, &mut before, array, desc.dims(), Some(depth_axis))?;
-            }
-        }
         let (shape, method) = match method::choose(planner.target, self.shape(is_integer), rounds_to_bf16) {
             Some(choice) => choice,
             // No kernel and no staging can take the ragged end of the depth, so the weights get padding.
@@ -165,6 +150,27 @@ impl Job {
         } else {
             Box::new(vec![Box::new(before), product, Box::new(after)])
         })
+    }
+
+    /// Converts the factors, scales and zero points that the kernels cannot walk.
+    fn regularize(&mut self, planner: &mut Planner, nest: &mut Nest, is_integer: bool) -> Result<()> {
+        let rank = self.output.desc.rank();
+        for (factor, depth_axis) in [(&mut self.left, rank - 1), (&mut self.right, rank - 2)] {
+            let desc = factor.values.tensor.desc.clone();
+            if !is_regular(&desc, depth_axis == rank - 2) || !groups_nest(factor, depth_axis) {
+                let data_type = match (desc.data_type(), factor.is_quantized()) {
+                    (_, true) if is_integer => DataType::S16,
+                    (DataType::S4 | DataType::U4, false) => DataType::S8,
+                    (own, false) if own.bits() >= 8 => own,
+                    _ => DataType::F32,
+                };
+                Self::convert(planner, nest, factor, MemoryDesc::plain(desc.dims(), data_type)?)?;
+            }
+            for array in factor.tensors_mut().skip(1) {
+                expand(planner, nest, array, desc.dims(), Some(depth_axis))?;
+            }
+        }
+        Ok(())
     }
 
     /// Replaces a factor by a copy of what it stands for.

@@ -93,10 +93,9 @@ impl Estimator<'_> {
             let best = integer_product(isa, left_type, right_type, varies || right.is_quantized());
             return if best == Product::WordPairs { vec![best] } else { vec![best, Product::WordPairs] };
         }
-        let fits_bf16 = |factor: &Factor| {
-            let data_type = factor.values.data_type;
-            rounds_to_bf16 && data_type != DataType::F32
-                || (data_type == DataType::Bf16 || data_type.bits() <= 8) && !factor.is_quantized()
+        let fits_bf16 = |factor: &Factor| match factor.values.data_type {
+            DataType::F16 => false,
+            data_type => rounds_to_bf16 || data_type != DataType::F32 && !factor.is_quantized(),
         };
         let has_pairs = isa >= Isa::Avx512Bf16 && fits_bf16(left) && fits_bf16(right);
         [Product::Bf16Pairs].into_iter().filter(|_| has_pairs).chain([Product::Float]).collect()
@@ -131,20 +130,18 @@ impl Estimator<'_> {
         let (own_pack, runs_deep) = (values.axes[DEPTH].block, values.axes[DEPTH].offset(1) == 1);
         let is_in_order = values.axes[adjacent].offset(1) == own_pack && own_pack == pack;
         let is_verbatim = !factor.is_quantized() && values.data_type.bits() == product.left_type().bits();
-        let (moving, converting) = (
-            0.25,
-            (self.unpacking(values.data_type) + 2.0 * factor.arrays().count() as f64) / INSTRUCTIONS_PER_CYCLE / lanes,
-        );
+        let instructions = self.unpacking(values.data_type) + 2.0 * factor.arrays().count() as f64;
+        let (moving, converting) = (0.25, instructions / INSTRUCTIONS_PER_CYCLE / lanes);
+        let interleaves = pack > 1 && values.axes[COLUMNS] == Axis::ADJACENT && !factor.is_quantized();
         let each = match () {
             _ if is_in_order && is_verbatim => moving / product.pack() as f64,
-            _ if is_in_order => moving + converting,
+            _ if is_in_order || interleaves && (is_verbatim || product.is_integer()) => moving + converting,
             _ if is_verbatim && (pack > 1 && runs_deep || product == Product::Float) => (moving + 0.3) / pack as f64,
             _ if runs_deep || values.axes[outer] == Axis::ADJACENT => moving + converting + 0.6,
             _ => moving + converting + 1.5,
         };
-        CALL_CYCLES
-            + self.fetching(factor, outer)
-            + each * self.shape.sizes[outer] as f64 * self.shape.sizes[DEPTH] as f64
+        let elements = (self.shape.sizes[outer] * self.shape.sizes[DEPTH]) as f64;
+        CALL_CYCLES + self.fetching(factor, outer) + each * elements
     }
 
     /// Whether the left factor can be broadcast as it is, and if it can be staged, the cycles for that.
@@ -178,19 +175,36 @@ impl Estimator<'_> {
 
     /// Whether the GEMM can load vectors from the right factor in tiles of `width` columns.
     fn has_vectors(&self, product: Product, width: usize) -> bool {
-        let (right, isa, pack) = (&self.shape.right, self.target.isa, product.pack());
-        let (data_type, [_, columns, depth]) = (right.values.data_type, right.values.axes);
-        let type_fits = match product {
-            Product::Float => data_type.bits() >= 8 && !is_costly(isa, data_type),
+        let (right, pack) = (&self.shape.right, product.pack());
+        let [_, columns, depth] = right.values.axes;
+        let has_steps = depth.block == pack && columns.offset(1) == pack;
+        self.loads_right(product) && !right.is_quantized() && has_steps && self.tiles_alike(width)
+    }
+
+    /// Whether a step of `product` can load the right factor's type.
+    fn loads_right(&self, product: Product) -> bool {
+        let data_type = self.shape.right.values.data_type;
+        match product {
+            Product::Float => data_type.bits() >= 8 && !is_costly(self.target.isa, data_type),
             Product::Bf16Pairs => data_type == DataType::Bf16,
             Product::WordPairs => matches!(data_type, DataType::S8 | DataType::S16),
-            Product::ByteQuads | Product::WordQuads => true,
-        };
-        type_fits
-            && !right.is_quantized()
-            && depth.block == pack
-            && columns.offset(1) == pack
-            && self.tiles_alike(width)
+            Product::WordQuads | Product::ByteQuads => data_type == DataType::S8,
+        }
+    }
+
+    /// Cycles to issue one step of a tile, whose vectors of the right factor each take `unpacking` instructions.
+    fn issuing(&self, product: Product, [rows, vectors]: [usize; 2], unpacking: f64) -> f64 {
+        let each = if product == Product::WordPairs && self.target.isa < Isa::Avx512Vnni { 2 } else { 1 };
+        vectors as f64 * ((each * rows) as f64 + unpacking) / INSTRUCTIONS_PER_CYCLE
+    }
+
+    /// Instructions that make a loaded vector of the right factor fit for `product`.
+    fn widening(&self, product: Product) -> f64 {
+        let data_type = self.shape.right.values.data_type;
+        match product {
+            Product::Float => self.unpacking(data_type),
+            _ => f64::from(product == Product::WordPairs && data_type == DataType::S8),
+        }
     }
 
     /// Whether all tiles of `width` columns lie alike in the right factor, each vector in one piece.
@@ -213,19 +227,14 @@ impl Estimator<'_> {
                 let panel = |width: usize| {
                     let vectors = width.div_ceil(isa.lanes());
                     let tile = |(height, count): (usize, usize)| {
-                        let products =
-                            if product == Product::WordPairs && isa < Isa::Avx512Vnni { 2 * height } else { height };
-                        let issue = vectors as f64 * (products as f64 + unpacking) / INSTRUCTIONS_PER_CYCLE;
+                        let issue = self.issuing(product, [height, vectors], unpacking);
                         let step = product.step_cycles(height, vectors).max(issue) + 0.1 * unpacking * vectors as f64;
                         count as f64 * (steps * step + TILE_CYCLES + (height * vectors) as f64 * finish)
                     };
-                    if width == 0 {
-                        0.0
-                    } else {
-                        CALL_CYCLES + Tiles::heights(rows, most_rows).map(tile).iter().sum::<f64>()
-                    }
+                    CALL_CYCLES + Tiles::heights(rows, most_rows).map(tile).iter().sum::<f64>()
                 };
-                (columns / width) as f64 * panel(width) + panel(columns % width)
+                (columns / width) as f64 * panel(width)
+                    + if columns.is_multiple_of(width) { 0.0 } else { panel(columns % width) }
             };
             let left_penalty = panels * tiles * steps * self.stride_penalty(shape.left.values.bytes_along(DEPTH, pack));
             let direct = left_is_direct.then_some((false, left_penalty));
@@ -236,12 +245,13 @@ impl Estimator<'_> {
                 this.consider(Method { engine, product, tile: [most_rows, width], stages_left, cycles });
             };
             if self.has_vectors(product, width) {
-                let unpacking = match product {
-                    Product::Float => self.unpacking(right.data_type),
-                    _ => f64::from(product == Product::WordPairs && right.data_type == DataType::S8),
-                };
                 let penalty = self.stride_penalty(right.bytes_along(DEPTH, pack)) * isa.lanes() as f64 / 8.0;
-                consider(self, false, multiply(unpacking) + tiles * steps * panels * vectors as f64 * penalty, 0.0);
+                consider(
+                    self,
+                    false,
+                    multiply(self.widening(product)) + tiles * steps * panels * vectors as f64 * penalty,
+                    0.0,
+                );
             }
             let block = right.axes[COLUMNS].block;
             if can_stage && (block == 1 || width == block.min(columns)) {
@@ -260,18 +270,13 @@ impl Estimator<'_> {
             Order::Words => data_type.bits() <= 8 && along.block == unit,
             Order::Transposed => data_type.bits() <= 8 && is_adjacent && depth.is_multiple_of(unit),
             Order::Along => {
-                let type_fits = match product {
-                    Product::Float => data_type.bits() >= 8 && !is_costly(self.target.isa, data_type),
-                    Product::Bf16Pairs => data_type == DataType::Bf16,
-                    Product::WordPairs => data_type == DataType::S8,
-                    Product::ByteQuads | Product::WordQuads => {
-                        self.shape.left.values.data_type == DataType::U8 && !self.shape.left.is_quantized()
-                    }
+                let left = &self.shape.left;
+                let needs_no_help = match product {
+                    Product::Float => true,
+                    Product::ByteQuads => left.values.data_type == DataType::U8 && !left.is_quantized(),
+                    _ => !right.is_quantized(),
                 };
-                is_adjacent
-                    && type_fits
-                    && (product == Product::Float || !right.is_quantized())
-                    && depth.is_multiple_of(product.pack())
+                is_adjacent && self.loads_right(product) && needs_no_help && depth.is_multiple_of(product.pack())
             }
         };
         let mut groups =
@@ -298,12 +303,11 @@ impl Estimator<'_> {
         let Some(left_cycles) = (if stages_left { left_staging } else { Some(0.0) }) else { return };
         let is_costly = right.tensors().any(|matrix| is_costly(isa, matrix.data_type));
         let unpacking = right.zero_points.iter().count() as f64
-            + match (order, product) {
-                (Order::Words | Order::Transposed, _) if data_type.bits() == 4 && lanes == 16 => 2.0,
-                (Order::Words, _) if !is_costly => 3.0,
-                (Order::Transposed, _) if !is_costly => 3.0 + 5.0 / order.unit(data_type) as f64,
-                (_, Product::Float) => self.unpacking(data_type),
-                _ => f64::from(product == Product::WordPairs),
+            + match order {
+                Order::Words | Order::Transposed if data_type.bits() == 4 && lanes == 16 => 2.0,
+                Order::Words if !is_costly => 3.0,
+                Order::Transposed if !is_costly => 3.0 + 5.0 / order.unit(data_type) as f64,
+                _ => self.widening(product),
             };
         for height in (1..=rows.min(MAX_ROWS)).rev().filter(|&height| rows.div_ceil(rows.div_ceil(height)) == height) {
             let width = order.most_columns(isa, product, height, is_costly).min(columns);
@@ -311,18 +315,13 @@ impl Estimator<'_> {
                 continue;
             }
             let (vectors, steps, flush) = match order {
-                Order::Along => (
-                    width,
-                    depth.div_ceil(cell) * cell.min(depth).div_ceil(lanes * product.pack()),
-                    2.0 + right.arrays().count() as f64,
-                ),
-                _ => (width.div_ceil(lanes), depth, 1.0 + right.arrays().count() as f64),
+                Order::Along => (width, depth.div_ceil(cell) * cell.div_ceil(lanes * product.pack()), 2),
+                _ => (width.div_ceil(lanes), depth, 1),
             };
-            let sums = (height * vectors) as f64;
-            let products = if product == Product::WordPairs && isa < Isa::Avx512Vnni { 2.0 * sums } else { sums };
-            let issue = (products + vectors as f64 * unpacking) / INSTRUCTIONS_PER_CYCLE;
-            let step = (sums / 2.0).max(issue).max((height + vectors) as f64 / 2.0).max(sums.min(4.0) * 0.8)
-                + 0.08 * (height + vectors) as f64;
+            let (sums, loads, flush) =
+                ((height * vectors) as f64, (height + vectors) as f64, (flush + right.arrays().count()) as f64);
+            let issue = self.issuing(product, [height, vectors], unpacking);
+            let step = (sums.max(loads) / 2.0).max(issue).max(sums.min(4.0) * 0.8) + 0.08 * loads;
             let tile = steps as f64 * step + depth.div_ceil(cell) as f64 * (4.0 + sums * flush);
             let finish =
                 (height * columns.div_ceil(lanes)) as f64 * (1.0 + self.finish(0.5 * columns.min(lanes) as f64));

@@ -62,8 +62,8 @@ type Staging = Option<(Copy, usize)>;
 
 pub struct MicroKernel {
     steps: usize,
-    /// Their first columns.
-    panels: Vec<usize>,
+    /// In all, and in a panel.
+    columns: [usize; 2],
     stagings: [Staging; 2],
     /// Without and with post-ops.
     variants: Vec<Variant>,
@@ -252,8 +252,7 @@ impl MicroKernel {
             Ok(Variant { operands, tiles })
         };
         let variants = [false, true].into_iter().map(variant).collect::<Result<_>>()?;
-        let panels = (0..columns).step_by(width).collect();
-        Ok(Self { steps, panels, stagings, variants })
+        Ok(Self { steps, columns: [columns, width], stagings, variants })
     }
 
     /// # Safety
@@ -280,16 +279,15 @@ impl MicroKernel {
         }
         let mut call = Call::default();
         (call.left, call.depth) = (factors[0], self.steps);
-        for (index, &column) in self.panels.iter().enumerate() {
+        let [columns, width] = self.columns;
+        for column in (0..columns).step_by(width) {
             call.right = factors[1].wrapping_add(4 * column);
             for ((stream, pointer), (_, desc)) in call.streams.iter_mut().zip(&pointers).zip(&variant.operands) {
                 *stream = pointer.wrapping_add(desc.data_type().bytes(column * stride(desc, 1)));
             }
             for (tiles, kernels) in &variant.tiles {
                 // SAFETY: the caller's contract.
-                unsafe {
-                    call.run_line(&kernels[usize::from(index + 1 == self.panels.len())], tiles, tiles.count, taps)
-                };
+                unsafe { call.run_line(&kernels[usize::from(column + width >= columns)], tiles, tiles.count, taps) };
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! A product reduced to sizes and strides.
 
-use crate::kernel::epilogue::Epilogue;
+use crate::kernel::epilogue::{Epilogue, Step};
 use crate::kernel::map::{Loop, merged};
 use crate::memory::{DataType, Dims};
 use crate::primitive::nest::{Indexing, View};
@@ -129,9 +129,7 @@ impl<T> Factor<T> {
     pub fn epilogue(&self) -> Epilogue {
         use crate::memory::BinaryAlgorithm::{Multiply, Subtract};
         let steps = self.zero_points.iter().map(|_| Subtract).chain(self.scales.iter().map(|_| Multiply));
-        Epilogue(
-            steps.enumerate().map(|(operand, step)| crate::kernel::epilogue::Step::Binary(step, operand)).collect(),
-        )
+        Epilogue(steps.enumerate().map(|(operand, step)| Step::Binary(step, operand)).collect())
     }
 }
 

@@ -7,7 +7,7 @@ use arrayvec::ArrayVec;
 use super::shape::{DEPTH, Factor, Matrix, Position};
 use crate::error::Result;
 use crate::kernel::epilogue::Epilogue;
-use crate::kernel::map::{DESTINATION, Loop, Map, SOURCE};
+use crate::kernel::map::{Loop, Map, SOURCE};
 use crate::memory::DataType;
 use crate::primitive::Execution;
 use crate::runtime::Isa;
@@ -41,11 +41,8 @@ impl Stager {
         // The source is the one that may come from far away, so it is read in order.
         loops.sort_by_key(|(each, (axis, _))| (Reverse(each.strides[SOURCE]), *axis == DEPTH));
         let given = loops.iter().filter(|each| each.0.extent.is_none()).map(|each| each.1).collect();
-        let mut loops: Vec<Loop> = loops.into_iter().map(|each| each.0).collect();
-        let mut types: Vec<DataType> = tensors.iter().map(|matrix| matrix.data_type).collect();
-        if epilogue.0.is_empty() && types[DESTINATION] == types[SOURCE] {
-            move_words(&mut types, &mut loops);
-        }
+        let loops: Vec<Loop> = loops.into_iter().map(|each| each.0).collect();
+        let types: Vec<DataType> = tensors.iter().map(|matrix| matrix.data_type).collect();
         Ok(Self { map: Map::new(isa, &types, &loops, epilogue)?, inputs: factor.tensors().cloned().collect(), given })
     }
 
@@ -58,17 +55,5 @@ impl Stager {
         let tensors: ArrayVec<usize, 4> = std::iter::once(to).chain(inputs).map(|pointer| pointer as usize).collect();
         // SAFETY: the caller's contract.
         unsafe { self.map.run(&tensors, &[0, 1].map(|index| sizes[self.given[index].0] / self.given[index].1)) }
-    }
-}
-
-/// Lets a copy whose innermost loop fills a 32-bit word on both sides move words, which transpose well.
-fn move_words(types: &mut [DataType], loops: &mut Vec<Loop>) {
-    let count = 32 / types[SOURCE].bits();
-    let [outer @ .., Loop { extent, strides }] = &mut loops[..] else { return };
-    let is_aligned = outer.iter().flat_map(|each| &each.strides).all(|stride| stride % count as isize == 0);
-    if *extent == Some(count) && *strides == [1, 1] && is_aligned {
-        outer.iter_mut().flat_map(|each| &mut each.strides).for_each(|stride| *stride /= count as isize);
-        loops.pop();
-        types.fill(DataType::S32);
     }
 }
