@@ -110,6 +110,10 @@ impl Cell {
         self.gates() + usize::from(matches!(self, Self::Gru { is_linear: true, .. }))
     }
 
+    pub fn can_be_quantized(self) -> bool {
+        matches!(self, Self::Lstm | Self::Gru { is_linear: false, has_attention: false })
+    }
+
     fn name(self) -> &'static str {
         match self {
             Self::Vanilla(_) => "vanilla_rnn",
@@ -217,7 +221,7 @@ impl Rnn {
         let is_float = matches!(data_type, DataType::F32 | DataType::Bf16 | DataType::F16);
         let is_served = match argument {
             _ if self.desc(WEIGHTS).data_type() != DataType::S8 => is_float,
-            _ if self.propagation != Propagation::ForwardInference => false,
+            _ if self.propagation != Propagation::ForwardInference || !self.cell.can_be_quantized() => false,
             SOURCE => matches!(data_type, DataType::U8 | DataType::S8),
             WEIGHTS | STATE_WEIGHTS | PROJECTION => data_type == DataType::S8,
             SOURCE_STATE | DESTINATION | DESTINATION_STATE => is_float || data_type == self.desc(SOURCE).data_type(),

@@ -198,7 +198,8 @@ fn weight_scales(random: &mut Random, dims: &[usize], typical: f64) -> Option<Rn
 fn quantized_inference_matches_scalar_code() {
     sweep(100, |random, target| {
         let data = random.pick(&[U8, U8, S8]);
-        let problem = problem(random, Propagation::ForwardInference, [data, S8]);
+        let mut problems = std::iter::repeat_with(|| problem(random, Propagation::ForwardInference, [data, S8]));
+        let problem = problems.find(|problem| problem.cell.can_be_quantized()).unwrap();
         let shift = Float(random.pick(&[0.0, 7.25, 20.0]) + if data == U8 && !random.one_in(4) { 100.0 } else { 0.0 });
         let mut scales = |argument| {
             let dims = problem.tensors.get(argument)?.dims();
