@@ -210,7 +210,8 @@ impl DensePlan {
         };
         let granule = match self.orientation {
             Orientation::Channels => 8 * tile_rows,
-            Orientation::Row => 8 * self.columns,
+            Orientation::Row if self.has_taps() => self.columns,
+Orientation::Row => 8 * self.columns,
             Orientation::Plane => self.sweeps[WIDTH].positions(),
         };
         let fits = |sizes: Pixel<usize>| {
