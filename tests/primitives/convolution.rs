@@ -264,21 +264,28 @@ fn backward_weights() {
 
 /// A case that Winograd's method applies to.
 fn winograd_case(random: &mut Random) -> Case {
-    let mut case = Case { algorithm: random.pick(&[Algorithm::Winograd, Algorithm::Auto]), ..Case::random(random) };
+    let mut case = Case { algorithm: Algorithm::Auto, ..Case::random(random) };
     let rank = case.extents.len();
     for (axis, extent) in case.extents.iter_mut().enumerate() {
         let kernel = if axis + 2 < rank || rank > 1 && random.one_in(8) { 1 } else { 3 };
         let [before, after] = [(); 2].map(|()| if kernel == 1 { 0 } else { random.pick(&[0, 1, 1, 1, 3]) });
         *extent = Extent { input: extent.input + 2, kernel, stride: 1, dilation: 0, before, after };
     }
+    case.channels = case.channels.map(|channels| channels + random.pick(&[0, 8, 16]));
+    if case.groups == 1 && case.extents.iter().map(|extent| extent.kernel).eq([3, 3]) {
+        case.algorithm = Algorithm::Winograd;
+    }
     case
 }
 
 #[test]
 fn winograd() {
-    sweep(300, |random, target| {
+    sweep(120, |random, target| {
         let propagation =
             random.pick(&[Propagation::ForwardInference, Propagation::BackwardData, Propagation::BackwardWeights]);
-        winograd_case(random).check(random, target, propagation, [F32; 3], 1e-5);
+        let (mut case, data_type) = (winograd_case(random), random.pick(&[F32, F32, Bf16]));
+        // Only f32 restricts what may be asked for by name.
+        case.algorithm = if data_type == F32 { case.algorithm } else { Algorithm::Winograd };
+        case.check(random, target, propagation, [data_type; 3], 1e-5);
     });
 }

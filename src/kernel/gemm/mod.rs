@@ -79,7 +79,11 @@ impl Product {
 
 /// The steps to unroll for a depth of `steps`: enough to hide the loop, and if possible with none left over.
 pub fn unrolled(steps: usize) -> usize {
-    (7..=16).rfind(|&block| steps.is_multiple_of(block)).unwrap_or(if steps < 24 { steps.max(1) } else { 8 })
+    [4, 5, 6, 7].into_iter().find(|&block| steps > 9 && steps.is_multiple_of(block)).unwrap_or(if steps <= 9 {
+        steps.max(1)
+    } else {
+        4
+    })
 }
 
 /// Bytes that an input moves from one step of the depth to the next, and from one block of steps to the next.

@@ -58,6 +58,14 @@ pub fn preferred_layout(image: &MemoryDesc, other: &MemoryDesc) -> Result<Memory
 impl super::Problem for Problem {
     fn plan(&self, planner: &mut Planner) -> Result<Box<dyn Plan>> {
         let shape = self.shape()?;
+        let is_three_by_three =
+            shape.axes[1..].iter().all(|axis| (axis.kernel, axis.stride, axis.spacing) == (3, 1, 1));
+        ensure_served!(
+            self.algorithm != Algorithm::Winograd
+                || self.source.data_type() != DataType::F32
+                || is_three_by_three && self.source.rank() == 4 && shape.groups == 1,
+            "the Winograd algorithm takes a dense 3x3 kernel with no stride and no groups; auto takes any"
+        );
         self.describe(planner, shape);
         let source = preferred_layout(&self.source, &self.destination)?;
         let destination = preferred_layout(&self.destination, &self.source)?;

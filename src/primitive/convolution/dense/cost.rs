@@ -130,7 +130,6 @@ pub fn choose(
         .filter(|line| line.2)
         .flat_map(|(orientation, line, _)| tile_widths(isa, line).map(move |tile| (orientation, tile, line)));
     let best = choices
-        .filter(|choice| [0, choice.1].contains(&super::plan::tune("T", 0)))
         .map(|(orientation, tile, line)| estimate(orientation, tile, line))
         .min_by(|a, b| a.cycles.total_cmp(&b.cycles));
     best.expect("the output has channels")

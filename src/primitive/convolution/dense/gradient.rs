@@ -137,8 +137,10 @@ pub fn plan(job: WeightGradient, planner: &mut Planner) -> Result<Box<dyn Plan>>
 
     // A block's vectors are read again for every tile of rows. Sizes ignore the threads, as they set the sums' order.
     let most_pixels = match points {
-        Some(_) => super::plan::tune("WT", 64),
-        None => (target.l1_bytes * super::plan::tune("W", 4) / 8 / (4 * columns.max(8))).max(96),
+        Some(_) => 96,
+        None if shape.taps() == 1 => 128,
+        // Taps read the same lines of the sliding image again, so less of the cache goes to that.
+        None => (target.l1_bytes / (4 * columns.max(16))).max(128),
     };
     let sizes = sweep::block_sizes(&sweeps[0], 8, 3, |sizes| sizes.iter().product::<usize>() <= most_pixels).next();
     let sizes = sizes.expect("some block size is offered");

@@ -211,7 +211,7 @@ impl DensePlan {
         let granule = match self.orientation {
             Orientation::Channels => 8 * tile_rows,
             Orientation::Row if self.has_taps() => self.columns,
-Orientation::Row => 8 * self.columns,
+            Orientation::Row => 8 * self.columns,
             Orientation::Plane => self.sweeps[WIDTH].positions(),
         };
         let fits = |sizes: Pixel<usize>| {
@@ -226,8 +226,8 @@ Orientation::Row => 8 * self.columns,
     }
 
     fn depth(&self) -> Depth {
-        /// The most steps to unroll to spare a loop.
-        const LONGEST_BLOCK: usize = 28;
+        /// Up to here, a tap costs more to start than skipping the padding along the width saves.
+        const SHORT_DEPTH: usize = 28;
         let (image, weights, pack) = (&self.job.input.desc, &self.job.weights.desc, self.product.pack());
         let (in_place, steps) = (!self.staged.is_present(), self.slab.channels.div_ceil(pack));
         let fixed = weights::fixed_block(weights, weights_axis::IN, pack)
@@ -251,16 +251,12 @@ Orientation::Row => 8 * self.columns,
         };
         if fixed.is_none()
             && self.sweeps[WIDTH].period == 1
-            && (1..=LONGEST_BLOCK).contains(&(steps * taps.len()))
+            && (1..=SHORT_DEPTH).contains(&(steps * taps.len()))
             && taps.iter().enumerate().all(follows)
         {
-            return Depth {
-                steps: steps * taps.len(),
-                block: steps * taps.len(),
-                chunk: 1,
-                holds_width: true,
-                ..depth
-            };
+            let (steps, block) = (steps * taps.len(), unrolled(steps * taps.len()));
+            let [image, weights] = [depth.image, depth.weights].map(|walk| Walk::even(walk.step, block));
+            return Depth { steps, block, chunk: steps, image, weights, holds_width: true };
         }
 
         // The vectors of a chunk are read again for every tile of rows.
