@@ -138,7 +138,7 @@ fn generate(header: &Header, source: &str, mut config: cbindgen::Config) -> Stri
 
 fn main() -> ExitCode {
     let home = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let (root, config) = (home.join("../.."), cbindgen::Config::from_file(home.join("cbindgen.toml")).unwrap());
+    let (root, config) = (home.join("../.."), cbindgen::Config::from_file(home.join("../../cbindgen.toml")).unwrap());
     let mut sources: BTreeMap<usize, String> = BTreeMap::new();
     for (path, source) in files(&root.join("src/capi")) {
         let index = HEADERS.iter().position(|header| header.words.iter().all(|word| path.contains(word))).unwrap();
