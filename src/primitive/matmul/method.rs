@@ -240,23 +240,18 @@ impl Estimator<'_> {
             let direct = left_is_direct.then_some((false, left_penalty));
             let lefts = direct.into_iter().chain(left_staging.map(|cycles| (true, cycles)));
             let Some((stages_left, left_cycles)) = lefts.min_by(|a, b| a.1.total_cmp(&b.1)) else { return };
-            let consider = |this: &mut Self, stages_right, cycles, right_cycles| {
+            let method = |stages_right, cycles, right_cycles| {
                 let (engine, cycles) = (Engine::Tiled { stages_right }, [cycles, left_cycles, right_cycles]);
-                this.consider(Method { engine, product, tile: [most_rows, width], stages_left, cycles });
+                Method { engine, product, tile: [most_rows, width], stages_left, cycles }
             };
-            if self.has_vectors(product, width) {
+            let in_place = self.has_vectors(product, width).then(|| {
                 let penalty = self.stride_penalty(right.bytes_along(DEPTH, pack)) * isa.lanes() as f64 / 8.0;
-                consider(
-                    self,
-                    false,
-                    multiply(self.widening(product)) + tiles * steps * panels * vectors as f64 * penalty,
-                    0.0,
-                );
-            }
+                method(false, multiply(self.widening(product)) + tiles * steps * panels * vectors as f64 * penalty, 0.0)
+            });
             let block = right.axes[COLUMNS].block;
-            if can_stage && (block == 1 || width == block.min(columns)) {
-                consider(self, true, multiply(0.0), self.staging(&shape.right, COLUMNS, product));
-            }
+            let staged = (can_stage && (block == 1 || width == block.min(columns)))
+                .then(|| method(true, multiply(0.0), self.staging(&shape.right, COLUMNS, product)));
+            in_place.into_iter().chain(staged).for_each(|method| self.consider(method));
         }
     }
 
