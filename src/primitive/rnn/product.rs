@@ -183,8 +183,8 @@ impl Multiply {
             right_is_padded: true,
             has_taps: is_transposed,
             has_tail: !weights.tensor.desc.dims()[depth].div_ceil(product.pack()).is_multiple_of(UNROLL),
-            lines_ahead: if tiles > 1 && tune("P", 1) > 0 { right.block.div_ceil(64 * tiles).min(4) } else { 0 },
-            fetches_output: tune("O", 1) > 0,
+            lines_ahead: if tiles > 1 { right.block.div_ceil(64 * tiles).min(4) } else { 0 },
+            fetches_output: true,
             epilogue: Epilogue(steps.chain(self.finish.0.iter().copied()).collect()),
             streams: [&self.output].into_iter().chain(self.operands().map(|operand| operand.1)).map(stream).collect(),
             ..Gemm::default()
@@ -194,10 +194,7 @@ impl Multiply {
     fn variant(&self, grid: &Grid, [rows, steps]: [usize; 2], blocks: usize) -> Result<Variant> {
         let (isa, weights, left, output) =
             (grid.target.isa, &self.weights, Stream::new(&self.left), self.output.desc.strides());
-        let width = tune(
-            if self.is_spanning { "X" } else { "H" },
-            self.width(isa, rows * steps, blocks.div_ceil(grid.members)),
-        );
+        let width = self.width(isa, rows * steps, blocks.div_ceil(grid.members));
         let is_ragged = share_sizes(blocks, grid.members).any(|own| own % width != 0);
         let offsets = |index: usize| {
             let [step, row] = [index / rows, index % rows];
@@ -249,10 +246,6 @@ impl Multiply {
             streams,
         })
     }
-}
-
-pub fn tune(name: &str, default: usize) -> usize {
-    std::env::var(format!("TUNE_{name}")).map_or(default, |text| text.parse().unwrap())
 }
 
 impl Multiplier {

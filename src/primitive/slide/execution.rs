@@ -7,7 +7,7 @@ use super::view::{Region, Transfer};
 use super::{Line, Pass, Slide};
 use crate::error::Result;
 use crate::jit::Kernel;
-use crate::kernel::window::{AXES, Arithmetic, COLUMNS, DEPTH, Formula, INPUT, MEMBERS, MOST_SPANS, OPERANDS, OUTPUT};
+use crate::kernel::window::{AXES, Arithmetic, COLUMNS, DEPTH, Formula, INPUT, MEMBERS, MOST_SPANS, OPERANDS};
 use crate::kernel::window::{Operation, Position, ROWS, TAP, WEIGHTS, Window, argument};
 use crate::memory::MAX_POST_OPS;
 use crate::primitive::Execution;
@@ -278,6 +278,5 @@ impl Calls<'_> {
             // SAFETY: as above, for the channels that are left.
             unsafe { kernel.run(&arguments) };
         }
-        let _ = OUTPUT;
     }
 }

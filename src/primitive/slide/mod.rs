@@ -15,12 +15,12 @@ pub use view::{View, image_view, is_regular};
 
 use super::{Planner, Slot};
 use crate::jit::is_costly;
-use crate::kernel::window::{AXES, Arithmetic, COLUMNS, DEPTH, DESTINATION, Formula, INPUT, MEMBERS, OPERANDS, OUTPUT};
-use crate::kernel::window::{Operation, ROWS, SOURCE, WEIGHTS};
+use crate::kernel::window::{AXES, Arithmetic, DEPTH, DESTINATION, Formula, INPUT, MEMBERS, OPERANDS, OUTPUT};
+use crate::kernel::window::{Operation, SOURCE, WEIGHTS};
 use crate::memory::DataType;
 use crate::runtime::{Isa, Target};
 use std::ops::Range;
-use tile::{Columns, Shape, knob};
+use tile::{Columns, Shape};
 use tiling::{Tiling, Work, capacities};
 
 /// The parts whose sums are kept apart when the result may not depend on the number of threads.
@@ -101,7 +101,7 @@ impl Pass {
             let is_in_loop =
                 index == SOURCE || index == if self.formula.operation.correlates() { DESTINATION } else { WEIGHTS };
             let is_repeated = match index {
-                SOURCE => self.conversion(view.data_type) * (loads - 1.0) > knob("S").unwrap_or(6) as f64,
+                SOURCE => self.conversion(view.data_type) * (loads - 1.0) > 6 as f64,
                 WEIGHTS => self.conversion(view.data_type) > 0.0 && pixels > 100.0,
                 _ => false,
             };
@@ -127,7 +127,7 @@ impl Job {
         let (mut apart, mut pixels) = (0.0, lines.iter().map(|line| line.extents()[INPUT] as f64).product::<f64>());
         for line in axes.iter().map(|&axis| &lines[axis]) {
             pixels *= line.outputs() as f64 / line.extents()[INPUT] as f64;
-            apart += pixels * (line.density() + knob("A").unwrap_or(3) as f64);
+            apart += pixels * (line.density() + 3 as f64);
         }
         let together: f64 = lines.iter().map(|line| line.outputs() as f64 * line.density()).product();
         if formula.operation.has_factors() || axes.len() < 2 || !(apart < together) {
@@ -219,17 +219,6 @@ impl Job {
             }
             (outputs, handed_on) = (most.map(|extents| extents[INPUT]), pass.views[SOURCE].slot);
         }
-        if knob("D").is_some() {
-            eprintln!("{tiling:?} parts {parts} cycles {:.1}", cycles * lanes as f64);
-            passes.iter().for_each(|pass| {
-                eprintln!(
-                    "  {:?} {:?} staged {:?}",
-                    pass.shape,
-                    pass.columns.iter().map(|c| (c.width, c.tiles.len())).collect::<Vec<_>>(),
-                    pass.outer.iter().map(|o| o.is_some() as u8).collect::<Vec<_>>()
-                )
-            });
-        }
         Slide { isa: target.isa, passes, tiling, batch, parts }
     }
 }
@@ -237,15 +226,14 @@ impl Job {
 /// Gives all passes tiles of the same number of vectors, and returns their cycles for a vector of outputs.
 fn choose_shapes(passes: &mut [Pass], isa: Isa, lanes: usize, channels: usize) -> f64 {
     let candidates = [1, 2, 4, 8].into_iter().filter(|&vectors| vectors == 1 || vectors * lanes < channels + lanes);
-    let estimates =
-        candidates.filter(|&vectors| knob("V").is_none_or(|wanted| wanted == vectors)).filter_map(|vectors| {
-            let shape = Shape { lanes, vectors, rows: 1 };
-            let best: Vec<_> = passes.iter().map(|pass| pass.best_rows(isa, shape)).collect::<Option<_>>()?;
-            // The last group has fewer vectors to keep the processor busy with.
-            let (whole, used) =
-                (channels.next_multiple_of(lanes * vectors) as f64, channels.next_multiple_of(lanes) as f64);
-            Some((shape, best.iter().map(|best| best.1).sum::<f64>() * (whole + used) / (2.0 * used), best))
-        });
+    let estimates = candidates.filter_map(|vectors| {
+        let shape = Shape { lanes, vectors, rows: 1 };
+        let best: Vec<_> = passes.iter().map(|pass| pass.best_rows(isa, shape)).collect::<Option<_>>()?;
+        // The last group has fewer vectors to keep the processor busy with.
+        let (whole, used) =
+            (channels.next_multiple_of(lanes * vectors) as f64, channels.next_multiple_of(lanes) as f64);
+        Some((shape, best.iter().map(|best| best.1).sum::<f64>() * (whole + used) / (2.0 * used), best))
+    });
     let (shape, cycles, best) =
         estimates.min_by(|left, right| left.1.total_cmp(&right.1)).expect("one vector always fits");
     for (pass, (rows, _)) in passes.iter_mut().zip(best) {
@@ -253,7 +241,6 @@ fn choose_shapes(passes: &mut [Pass], isa: Isa, lanes: usize, channels: usize) -
         let heights = [1, rows].into_iter().take(rows.min(2));
         pass.columns = heights.map(|rows| pass.columns(isa, Shape { rows, ..shape })).collect();
     }
-    let _ = (ROWS, COLUMNS);
     cycles
 }
 

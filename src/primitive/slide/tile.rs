@@ -14,10 +14,6 @@ const LATENCY: f64 = 4.0;
 /// Bytes that reach the first-level cache in a cycle while the arithmetic goes on.
 const FILL_RATE: f64 = 64.0;
 
-pub fn knob(name: &str) -> Option<usize> {
-    std::env::var(format!("TUNE_{name}")).ok()?.parse().ok()
-}
-
 /// For [`Operation::Correlate`], the rows are taps.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
@@ -61,10 +57,9 @@ impl Pass {
     fn width(&self, room: usize) -> Option<usize> {
         let line = &self.lines[COLUMNS];
         if self.formula.operation.correlates() {
-            return (line.axis.kernel <= room).then(|| even(line.outputs(), knob("W").unwrap_or(12)));
+            return (line.axis.kernel <= room).then(|| even(line.outputs(), 12));
         }
         let period = line.period();
-        let room = room.min(knob("W").unwrap_or(99));
         (period <= room).then(|| even(line.outputs().div_ceil(period), room / period) * period)
     }
 
@@ -172,9 +167,6 @@ impl Pass {
             // A second kernel has to repay its making.
             Some((rows, 1.02 * (share * self.tile_cycles(isa, Shape { rows, ..shape })? + (1.0 - share) * single)))
         });
-        std::iter::once((1, single))
-            .chain(taller)
-            .filter(|pair| knob("R").is_none_or(|rows| rows.min(usable.max(1)) == pair.0))
-            .min_by(|left, right| left.1.total_cmp(&right.1))
+        std::iter::once((1, single)).chain(taller).min_by(|left, right| left.1.total_cmp(&right.1))
     }
 }

@@ -1,6 +1,5 @@
 //! Cuts an image into boxes of channels and pixels that suit the caches and share out evenly.
 
-use super::tile::knob;
 use super::{Line, Pass};
 use crate::kernel::window::{AXES, COLUMNS, DEPTH, DESTINATION, INPUT, MEMBERS, OUTPUT, ROWS, SOURCE};
 use crate::runtime::Target;
@@ -155,10 +154,6 @@ impl Work<'_> {
             if current.1 < best.1 || best.2 > (4 * self.target.l2_bytes) as f64 && current.2 < 0.75 * best.2 {
                 best = current;
             }
-        }
-        for (dimension, name) in ["BC", "BD", "BH", "BW"].into_iter().enumerate() {
-            best.0.sizes[dimension] =
-                knob(name).map_or(best.0.sizes[dimension], |size| size.next_multiple_of(units[dimension]));
         }
         best.0
     }

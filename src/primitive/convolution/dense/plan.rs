@@ -270,7 +270,3 @@ impl DensePlan {
         depth
     }
 }
-
-pub fn tune(name: &str, default: usize) -> usize {
-    std::env::var(format!("TUNE_{name}")).map_or(default, |value| value.parse().unwrap())
-}

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::cost::Orientation;
-use super::plan::{DensePlan, tune};
+use super::plan::DensePlan;
 use super::sweep::{HEIGHT, PIXEL_AXES, Pixel, WIDTH, combinations, dot, union};
 use super::weights::lanes_for;
 use crate::error::Result;
@@ -243,7 +243,7 @@ impl Builder<'_> {
         /// More prefetches than this hold up the loads that are needed now.
         const MOST_BYTES: usize = 256;
         let plan = self.plan;
-        if !plan.by_channels() || plan.job.weights.desc.size() < plan.target.l1_bytes * tune("P", 9999) {
+        if !plan.by_channels() || plan.job.weights.desc.size() < plan.target.l1_bytes * 8 {
             return 0;
         }
         let pixels: usize = plan.grid.blocks.iter().map(|blocks| blocks.size).product();
