@@ -22,6 +22,7 @@ pub mod memory_desc;
 pub mod names;
 pub mod normalization;
 pub mod oxidnn_calls;
+pub mod oxidnn_operations;
 pub mod pooling;
 pub mod post_ops;
 pub mod primitive;

@@ -72,6 +72,9 @@ impl<'a> Vector<'a> {
             }
             Swish => (&self * alpha).logistic() * self.finite_against(alpha),
             Tanh => self.tanh(),
+            Floor => self.round(Rounding::Down),
+            Not => self.binary(BinaryAlgorithm::Equal, asm.zero()),
+            PositiveSqrt => self.max(0.0).sqrt(),
         }
     }
 
@@ -120,7 +123,11 @@ impl<'a> Vector<'a> {
             (Pow, _) if beta == 0.0 => asm.zero(),
             (Pow, _) => self.power(beta - 1.0).scaled(alpha * beta),
             (Relu, _) => asm.vector(alpha).replace_where(&self.compare(Greater, 0.0), 1.0),
-            (Round, _) => asm.zero(),
+            (Floor | Not | Round, _) => asm.zero(),
+            (PositiveSqrt, _) => {
+                let is_positive = self.compare(Greater, 0.0);
+                (asm.vector(0.5) / self.sqrt()).keep_where(&is_positive)
+            }
             (SoftRelu, _) => self.scaled(alpha).logistic(),
             (Sqrt, from_result) => asm.vector(0.5) / if from_result { self } else { self.sqrt() },
             (Square, _) => self * 2.0,

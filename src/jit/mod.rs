@@ -5,6 +5,7 @@
 //! that emitting code needs no error handling. Nothing outside this module knows an encoding.
 
 mod assembler;
+mod bits;
 mod code;
 mod convert;
 mod eltwise;

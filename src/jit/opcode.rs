@@ -109,6 +109,8 @@ pub(super) const OR: Opcode = Opcode::all(Orps_xmm_xmmm128);
 pub(super) const XOR: Opcode = Opcode::all(Xorps_xmm_xmmm128);
 
 pub(super) const INTEGER_ADD: Opcode = Opcode::all(Paddd_xmm_xmmm128);
+pub(super) const BYTES_ADD: Opcode = Opcode::all(Paddb_xmm_xmmm128);
+pub(super) const COUNT_BITS: Opcode = Opcode::avx512(EVEX_Vpopcntd_xmm_k1z_xmmm128b32);
 pub(super) const INTEGER_SUBTRACT: Opcode = Opcode::all(Psubd_xmm_xmmm128);
 pub(super) const INTEGER_MULTIPLY: Opcode = Opcode::all(Pmulld_xmm_xmmm128);
 pub(super) const WIDE_MULTIPLY: Opcode = Opcode::all(Pmuludq_xmm_xmmm128);

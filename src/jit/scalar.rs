@@ -6,7 +6,7 @@ use super::assembler::{Address, Asm, Item, Raw, class};
 
 /// A 64-bit general register: a pointer, an offset or a count.
 pub struct Scalar<'a> {
-    asm: &'a Asm,
+    pub(super) asm: &'a Asm,
     bit: u8,
 }
 

@@ -392,6 +392,15 @@ impl<'a> Vector<'a> {
         std::mem::forget(changed);
     }
 
+    /// `self = max(self, value)`, ignoring a `value` of NaN.
+    pub fn raise_unless_nan(&self, value: Self) {
+        if self.asm.isa() == Isa::Sse41 {
+            return self.assign(value.max(self));
+        }
+        let this = self.source(self.asm);
+        self.asm.operate(opcode::MAXIMUM, this, value.source(self.asm), this, None);
+    }
+
     /// `self += value`, as 32-bit integers.
     pub fn accumulate_integers(&self, value: impl Operand) {
         self.update(opcode::INTEGER_ADD, value);

@@ -54,8 +54,8 @@ impl Step {
             Self::Derivative(function) if function.algorithm == Relu => 3,
             Self::Derivative(_) => 30,
             Self::Eltwise(function) => match function.algorithm {
-                Abs | Clip | ClipV2 | Linear | Relu | Round | Square => 1,
-                HardSigmoid | HardSwish | Sqrt => 4,
+                Abs | Clip | ClipV2 | Floor | Linear | Not | Relu | Round | Square => 1,
+                HardSigmoid | HardSwish | PositiveSqrt | Sqrt => 4,
                 _ => 20,
             },
             Self::Binary(BinaryAlgorithm::Divide, _) => 6,

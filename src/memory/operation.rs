@@ -42,6 +42,12 @@ pub enum EltwiseAlgorithm {
     Square,
     Swish,
     Tanh,
+    /// This and those after it are MKL-DNN's alone.
+    Floor,
+    /// 1 for zero, and otherwise 0.
+    Not,
+    /// Zero, and so is its slope, unless the argument is positive.
+    PositiveSqrt,
 }
 
 /// A function of one value.
@@ -87,10 +93,12 @@ impl Eltwise {
             Relu => "eltwise_relu",
             Round => "eltwise_round",
             SoftRelu => "eltwise_soft_relu",
-            Sqrt => "eltwise_sqrt",
+            Sqrt | PositiveSqrt => "eltwise_sqrt",
             Square => "eltwise_square",
             Swish => "eltwise_swish",
             Tanh => "eltwise_tanh",
+            Floor => "eltwise_floor",
+            Not => "eltwise_not",
         }
     }
 }

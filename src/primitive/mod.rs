@@ -3,6 +3,7 @@
 pub mod conversion;
 pub mod convolution;
 pub mod elementwise;
+pub mod extension;
 mod framework;
 pub mod fusion;
 pub mod geometry;

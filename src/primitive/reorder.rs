@@ -55,8 +55,11 @@ impl Problem for Reorder {
             planner.accept([Feature::SumPostOp]);
             return Ok(planner.defer(|desc| Self { source: desc(SOURCE), destination: desc(DESTINATION) }));
         }
-        let only_sums = attributes.post_ops.iter().all(|post_op| matches!(post_op, PostOp::Sum { .. }));
-        ensure_served!(only_sums, "a reorder takes no post-op but a sum");
+        let is_served = |post_op: &PostOp| match post_op {
+            PostOp::Eltwise(function) => function.algorithm == crate::memory::EltwiseAlgorithm::Floor,
+            _ => matches!(post_op, PostOp::Sum { .. }),
+        };
+        ensure_served!(attributes.post_ops.iter().all(is_served), "a reorder takes no post-op but a sum");
         let mut steps = Steps { dims, fusion: Fusion::new(dims), arrays: Vec::new() };
         steps.combine(BinaryAlgorithm::Subtract, zero_points[0], attributes.zero_points(SOURCE))?;
         steps.combine(BinaryAlgorithm::Multiply, scales[0], attributes.scales(SOURCE))?;

@@ -32,6 +32,11 @@ impl Isa {
         Ok(())
     }
 
+    /// Whether kernels of this level may use VPOPCNTDQ, which some processors with VNNI lack.
+    pub fn counts_bits(self) -> bool {
+        self >= Self::Avx512Vnni && is_x86_feature_detected!("avx512vpopcntdq")
+    }
+
     /// The level's name in oneDNN's implementation names.
     pub const fn name(self) -> &'static str {
         match self {

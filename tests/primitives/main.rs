@@ -6,6 +6,7 @@ mod assembler;
 mod convolution;
 mod depthwise;
 mod elementwise;
+mod extension;
 mod framework;
 mod map;
 mod math;

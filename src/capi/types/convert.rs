@@ -48,7 +48,8 @@ c_conversions! {
         dnnl_eltwise_hardsigmoid = HardSigmoid, dnnl_eltwise_hardswish = HardSwish, dnnl_eltwise_linear = Linear,
         dnnl_eltwise_log = Log, dnnl_eltwise_logistic = Logistic, dnnl_eltwise_mish = Mish, dnnl_eltwise_pow = Pow,
         dnnl_eltwise_relu = Relu, dnnl_eltwise_round = Round, dnnl_eltwise_soft_relu = SoftRelu,
-        dnnl_eltwise_sqrt = Sqrt, dnnl_eltwise_square = Square, dnnl_eltwise_swish = Swish, dnnl_eltwise_tanh = Tanh,
+        dnnl_eltwise_sqrt = Sqrt, dnnl_eltwise_square = Square, dnnl_eltwise_swish = Swish, dnnl_eltwise_tanh = Tanh;
+        dnnl_alg_kind_undef = Floor; dnnl_alg_kind_undef = Not; dnnl_eltwise_sqrt = PositiveSqrt
     }
     "resampling algorithm": dnnl_alg_kind_t = Interpolation {
         dnnl_resampling_nearest = Nearest, dnnl_resampling_linear = Linear,

@@ -90,7 +90,7 @@ impl Problem {
         }
     }
 
-    fn shape(&self) -> Result<Shape> {
+    pub(super) fn shape(&self) -> Result<Shape> {
         let (source, destination, rank) = (self.source.dims(), self.destination.dims(), self.source.rank());
         ensure!((3..=5).contains(&rank) && destination.len() == rank, "source and destination need 3 to 5 axes alike");
         ensure!([rank, rank + 1].contains(&self.weights.rank()), "the weights' rank does not suit the source's");

@@ -29,6 +29,11 @@ pub enum Kind {
     Softmax,
     LayerNormalization,
     GroupNormalization,
+    /// This and those after it are not oneDNN's.
+    Binarization = 0x100,
+    BinaryConvolution,
+    DeformableConvolution,
+    RoiPooling,
 }
 
 /// A parameter of a problem that callers can read back, with the Rust type to give it in.

@@ -81,6 +81,9 @@ pub fn eltwise(function: &Eltwise, x: f64) -> f64 {
         Square => x * x,
         Swish => x * logistic(alpha * x),
         Tanh => x.tanh(),
+        Floor => x.floor(),
+        Not => (x == 0.0).into(),
+        PositiveSqrt => x.max(0.0).sqrt(),
     }
 }
 

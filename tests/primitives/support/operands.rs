@@ -77,6 +77,11 @@ pub struct Operands {
 
 impl Operands {
     pub fn random(random: &mut Random, description: &Description) -> Self {
+        Self::random_for(random, description, description.desc(Argument::DESTINATION).dims())
+    }
+
+    /// For post-ops on a result of `dims`, which need not be the destination's.
+    pub fn random_for(random: &mut Random, description: &Description, dims: &[usize]) -> Self {
         let (attributes, destination) = (description.attributes.clone(), description.desc(Argument::DESTINATION));
         let mut tensors = Vec::new();
         let mut add = |argument, desc: &MemoryDesc, values: &[f64]| {
@@ -98,7 +103,7 @@ impl Operands {
                     condition.iter().for_each(|desc| add(argument(Argument::SOURCE_2), desc, &[0.0, 1.0]));
                 }
                 PostOp::Prelu { mask } => {
-                    let desc = MemoryDesc::channels_last(&masked(destination.dims(), *mask), DataType::F32).unwrap();
+                    let desc = MemoryDesc::channels_last(&masked(dims, *mask), DataType::F32).unwrap();
                     add(argument(Argument::WEIGHTS), &desc, &[-0.5, 0.0, 0.25, 2.0]);
                 }
                 _ => {}

@@ -1,0 +1,84 @@
+//! Instructions for data of single bits.
+
+use iced_x86::Code;
+
+use super::assembler::{Address, Asm, Raw};
+use super::opcode;
+use super::scalar::Scalar;
+use super::vector::{Condition, Operand, Vector};
+
+impl Asm {
+    /// The 16 bytes at `address` in every quarter.
+    pub fn broadcast_quarter(&self, address: Address) -> Vector<'_> {
+        let code = match self.lanes() {
+            4 => return self.vector(address),
+            8 => Code::VEX_Vbroadcastf128_ymm_m128,
+            _ => Code::EVEX_Vbroadcastf32x4_zmm_k1z_m128,
+        };
+        let result = self.undefined();
+        self.emit(code, &[self.raw(&result), Raw::Memory(address)]);
+        result
+    }
+
+    /// The 16 bits at `address`, one for each lane. Needs AVX-512.
+    pub fn load_condition(&self, address: Address) -> Condition<'_> {
+        let condition = self.condition();
+        self.emit(Code::VEX_Kmovw_kr_km16, &[Raw::Register(condition.mask()), Raw::Memory(address)]);
+        condition
+    }
+}
+
+impl Scalar<'_> {
+    /// Replaces the value by the unsigned byte at `address`.
+    pub fn load_byte(&self, address: Address) {
+        self.asm.emit(Code::Movzx_r32_rm8, &[self.low_half(), Raw::Memory(address)]);
+    }
+
+    /// Writes the lowest `count` bytes, one or two.
+    pub fn store_bytes(&self, address: Address, count: usize) {
+        use iced_x86::Register::{AL, AX, RAX};
+        let number = self.register() as u32 - RAX as u32;
+        // The four high bytes of old are numbered between the low bytes.
+        let low_byte = AL + number + if number < 4 { 0 } else { 4 };
+        let (code, register) =
+            if count == 1 { (Code::Mov_rm8_r8, low_byte) } else { (Code::Mov_rm16_r16, AX + number) };
+        self.asm.emit(code, &[Raw::Memory(address), Raw::Register(register)]);
+    }
+
+    fn low_half(&self) -> Raw {
+        use iced_x86::Register::{EAX, RAX};
+        Raw::Register(EAX + (self.register() as u32 - RAX as u32))
+    }
+}
+
+impl<'a> Vector<'a> {
+    /// For each byte of `indices`, which is below 16, that byte of this vector's quarter.
+    pub fn look_up_bytes(&self, indices: &Self) -> Self {
+        self.asm.combine(opcode::SHUFFLE_BYTES, self, indices)
+    }
+
+    /// `self += value`, byte by byte.
+    pub fn accumulate_bytes(&self, value: impl Operand) {
+        self.update(opcode::BYTES_ADD, value);
+    }
+
+    /// The number of set bits in each lane where `condition` holds, and zero elsewhere. Needs `Isa::counts_bits`.
+    pub fn count_bits_where(self, condition: &Condition) -> Self {
+        let asm = self.asm;
+        asm.emit_masked(opcode::COUNT_BITS.code(asm.isa(), asm.lanes()), &[asm.raw(&self); 2], condition.mask(), true);
+        self
+    }
+
+    /// The sign of lane `i` in bit `i`.
+    pub fn signs(&self) -> Scalar<'a> {
+        let (asm, signs) = (self.asm, self.asm.scalar(0));
+        if asm.has_masks() {
+            let negative = asm.zero().integer_greater(self);
+            asm.emit(Code::VEX_Kmovw_r32_kr, &[signs.low_half(), Raw::Register(negative.mask())]);
+        } else {
+            let code = if asm.lanes() == 4 { Code::Movmskps_r32_xmm } else { Code::VEX_Vmovmskps_r32_ymm };
+            asm.emit(code, &[signs.low_half(), asm.raw(self)]);
+        }
+        signs
+    }
+}
