@@ -48,7 +48,8 @@ def test_run_passes_on_the_status_and_says_when_it_had_no_effect():
 def test_compare_shows_both_sides(program):
     done = oxidnn("compare", "--", *program)
     assert done.returncode == 0, done.stderr
-    calls, before, our_calls, after, ratio = map(float, re.findall(r"^convolution (.*)", done.stdout, re.MULTILINE)[0].split())
+    (row,) = re.findall(r"^convolution (.*)", done.stdout, re.MULTILINE)
+    calls, before, our_calls, after, ratio = map(float, row.split())
     assert calls == our_calls >= 20
     assert ratio == pytest.approx(before / after, abs=0.02)
     assert "_verbose" not in done.stdout + done.stderr

@@ -63,7 +63,8 @@ pub struct Share {
 
 /// Whether every run of the destination starts on a cache line if the first does, and is long.
 pub fn can_stream(destination: DataType, loops: &[Loop]) -> bool {
-    let starts_lines = |each: &Loop| (each.strides[DESTINATION].unsigned_abs() * destination.bits()) % LINE_BITS == 0;
+    let starts_lines =
+        |each: &Loop| (each.strides[DESTINATION].unsigned_abs() * destination.bits()).is_multiple_of(LINE_BITS);
     let [outer @ .., inner] = loops else { return false };
     let is_long = inner.extent.is_some_and(|extent| extent * destination.bits() >= 4 * LINE_BITS);
     inner.strides[DESTINATION] == 1 && is_long && outer.iter().all(starts_lines)

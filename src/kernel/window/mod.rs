@@ -184,7 +184,7 @@ impl Generator for Window {
         };
         let words = if self.formula.arithmetic == Arithmetic::Bytes { self.lanes / 4 } else { self.lanes };
         asm.narrowed(words, || match self.formula.operation {
-            Operation::Correlate { totals } => groups(&mut || tile::correlate(&cursor, totals, &image)),
+            Operation::Correlate { totals } => groups(&mut || tile::correlate(&cursor, totals, image)),
             _ => image(&mut |span| groups(&mut || tile::combine(&cursor, span))),
         });
     }

@@ -202,7 +202,7 @@ pub fn combine(cursor: &Cursor, span: &Span) {
 }
 
 /// Keeps a sum for each tap while `image` emits the loops over tiles, then adds the sums to the weights.
-pub fn correlate(cursor: &Cursor, totals: usize, image: &dyn Fn(&mut dyn FnMut(&Span))) {
+pub fn correlate(cursor: &Cursor, totals: usize, image: impl Fn(&mut dyn FnMut(&Span))) {
     let (asm, window) = (cursor.asm, cursor.window);
     let sums = Grid::new(cursor, TAP, indices(window.spans.iter().flat_map(|span| &span.terms), TAP), |_| asm.zero());
     let sums_of_outputs: Vec<_> = (0..cursor.vectors()).map(|_| asm.zero()).collect();

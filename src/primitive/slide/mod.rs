@@ -101,7 +101,7 @@ impl Pass {
             let is_in_loop =
                 index == SOURCE || index == if self.formula.operation.correlates() { DESTINATION } else { WEIGHTS };
             let is_repeated = match index {
-                SOURCE => self.conversion(view.data_type) * (loads - 1.0) > 6 as f64,
+                SOURCE => self.conversion(view.data_type) * (loads - 1.0) > 6.0,
                 WEIGHTS => self.conversion(view.data_type) > 0.0 && pixels > 100.0,
                 _ => false,
             };
@@ -127,10 +127,13 @@ impl Job {
         let (mut apart, mut pixels) = (0.0, lines.iter().map(|line| line.extents()[INPUT] as f64).product::<f64>());
         for line in axes.iter().map(|&axis| &lines[axis]) {
             pixels *= line.outputs() as f64 / line.extents()[INPUT] as f64;
-            apart += pixels * (line.density() + 3 as f64);
+            apart += pixels * (line.density() + 3.0);
         }
         let together: f64 = lines.iter().map(|line| line.outputs() as f64 * line.density()).product();
-        if formula.operation.has_factors() || axes.len() < 2 || !(apart < together) {
+        if formula.operation.has_factors()
+            || axes.len() < 2
+            || apart.partial_cmp(&together) != Some(std::cmp::Ordering::Less)
+        {
             return vec![Pass::new(formula, lines, views, [false; 2])];
         }
         let data_type = match formula.arithmetic {

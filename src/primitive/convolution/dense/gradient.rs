@@ -350,7 +350,7 @@ impl Plan for GradientPlan {
         let tiles =
             other.band_sizes().map(|band| (0..band).step_by(self.columns).map(|start| class(start, band)).collect());
         let tiles = tiles.collect();
-        let examples = self.blocks.map(|blocks| if self.sharers == 0 { vec![0..1] } else { blocks.examples() });
+        let examples = self.blocks.map(|blocks| if self.sharers == 0 { vec![0..1; 1] } else { blocks.examples() });
         let programs = |block| {
             let of_band = |channels| classes.iter().map(|columns| self.invocations(block, channels, columns)).collect();
             sliding.band_sizes().map(of_band).collect()

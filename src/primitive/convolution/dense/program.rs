@@ -178,8 +178,8 @@ impl Builder<'_> {
     }
 
     fn streams(&self, row_maps: Vec<Option<usize>>, columns: impl Fn(usize) -> Vec<usize>) -> Vec<Stream> {
-        let stream = |(index, row_map)| Stream {
-            data_type: self.streams[index as usize].data_type(),
+        let stream = |(index, row_map): (usize, _)| Stream {
+            data_type: self.streams[index].data_type(),
             row_map,
             columns: columns(index),
         };
