@@ -7,7 +7,7 @@ string(REGEX MATCHALL "DNNL_VERSION_[A-Z]+ [0-9]+" parts "${config}")
 list(TRANSFORM parts REPLACE ".* " "")
 list(JOIN parts . dnnl_version)
 
-install(PROGRAMS "${library}" TYPE LIB)
+install(PROGRAMS "${target_directory}/${OXIDNN_PROFILE}/libdnnl.so" TYPE LIB RENAME libdnnl.so.3)
 install(DIRECTORY include/ TYPE INCLUDE)
 foreach(name libdnnl.so libmkldnn.so)
     file(CREATE_LINK libdnnl.so.3 "${PROJECT_BINARY_DIR}/${name}" SYMBOLIC)
