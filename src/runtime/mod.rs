@@ -1,5 +1,6 @@
 //! The process around the kernels: processor, threads, scratch memory, caches and logging.
 
+mod affinity;
 mod buffer;
 mod cache;
 mod fork;

@@ -6,13 +6,13 @@
 
 use super::settings::{self, Setting};
 use super::threads::{Job, fetch_frames};
-use super::{fork, openmp};
+use super::{affinity, fork, openmp};
 use crossbeam::sync::{Parker, Unparker};
 use crossbeam::utils::CachePadded;
 use std::cell::UnsafeCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, fence};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize, fence};
 use std::time::{Duration, Instant};
 
 const MAX_THREADS: usize = 1024;
@@ -62,6 +62,8 @@ struct Mailbox {
     state: AtomicU32,
     /// For [`fetch_frames`], which need not wait until the job is won.
     stack: AtomicUsize,
+    /// Where the caller ran when it last posted.
+    processor: AtomicI32,
     /// With the number of threads that share it. The caller's while `EMPTY`, the worker's while `TAKEN`.
     job: UnsafeCell<Option<(Job<'static>, usize)>>,
 }
@@ -118,10 +120,12 @@ impl Team {
         let workers = &self.workers[..threads - 1];
         // SAFETY: nothing below unwinds, and every mailbox is empty again before the job's borrows end.
         let lent = unsafe { std::mem::transmute::<Job, Job<'static>>(job) };
+        let processor = affinity::processor();
         for (worker, _) in workers {
             // SAFETY: mailboxes are empty between jobs.
             unsafe { *worker.mailbox.job.get() = Some((lent, threads)) };
             worker.mailbox.stack.store(job.stack(), Relaxed);
+            worker.mailbox.processor.store(processor, Relaxed);
             worker.mailbox.state.store(POSTED, Release);
         }
         // With the fence in `serve`: either we see that a worker parks, or it sees its job.
@@ -132,10 +136,16 @@ impl Team {
             woke = true;
         }
         job.run(0, threads);
+        let mut took_back = false;
         for (index, (worker, _)) in workers.iter().enumerate().rev() {
             if worker.mailbox.claim(EMPTY) {
                 job.run(index + 1, threads);
+                took_back = true;
             }
+        }
+        if took_back {
+            // The worker may be waiting for this very processor, and has to run in order to leave it.
+            std::thread::yield_now();
         }
         for (worker, _) in workers {
             while !spin_until(|| worker.mailbox.state.load(Acquire) == EMPTY) {
@@ -150,6 +160,9 @@ impl Worker {
     fn serve(&self, thread: usize, parker: &Parker) {
         let mut idle_since = None;
         loop {
+            if affinity::processor() == self.mailbox.processor.load(Relaxed) {
+                affinity::leave_processor(SIZE.get());
+            }
             let take = || {
                 self.mailbox.state.load(Relaxed) == POSTED && {
                     fetch_frames(self.mailbox.stack.load(Relaxed));
