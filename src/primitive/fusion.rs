@@ -8,7 +8,7 @@ use crate::{ensure, ensure_served};
 use std::ops::Range;
 
 /// Where a tensor is found at execution, and how to walk it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Tensor {
     pub slot: Slot,
     pub desc: MemoryDesc,
@@ -35,7 +35,7 @@ impl Planner<'_> {
 }
 
 /// An epilogue under construction. Each operand has the result's rank, and one element where it is broadcast.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Fusion {
     pub epilogue: Epilogue,
     pub operands: Vec<Tensor>,
@@ -123,7 +123,12 @@ impl Fusion {
 
     /// Divides by the destination's scales and adds its zero points, as the last steps.
     pub fn quantize(&mut self, planner: &mut Planner) -> Result<()> {
-        let (of, attributes) = (Argument::DESTINATION, planner.attributes);
+        self.quantize_as(planner, Argument::DESTINATION)
+    }
+
+    /// As [`Self::quantize`], with the scales and zero points of `of`.
+    pub fn quantize_as(&mut self, planner: &mut Planner, of: Argument) -> Result<()> {
+        let attributes = planner.attributes;
         let (scales, zero_points) = (planner.scales(of, &self.dims)?, planner.zero_points(of, &self.dims)?);
         self.combine_quantization(BinaryAlgorithm::Divide, scales, attributes.scales(of))?;
         self.combine_quantization(BinaryAlgorithm::Add, zero_points, attributes.zero_points(of))

@@ -76,7 +76,7 @@ impl Case {
     }
 
     /// The dimensions of the source, the weights and the destination.
-    fn dims(&self) -> [Vec<usize>; 3] {
+    pub fn dims(&self) -> [Vec<usize>; 3] {
         let image = |side: usize| {
             let is_input = (side == 0) != self.transposed;
             let spatial = self.extents.iter().map(|extent| if is_input { extent.input } else { extent.output() });
@@ -223,7 +223,7 @@ impl Case {
     }
 }
 
-fn row_major(position: &[usize], dims: &[usize]) -> usize {
+pub fn row_major(position: &[usize], dims: &[usize]) -> usize {
     position.iter().zip(dims).fold(0, |index, (place, extent)| index * extent + place)
 }
 

@@ -8,6 +8,7 @@ mod depthwise;
 mod elementwise;
 mod extension;
 mod framework;
+mod fused;
 mod map;
 mod math;
 mod matmul;

@@ -25,7 +25,7 @@ pub struct WeightsLayout {
 }
 
 /// The forward convolution that underlies a job. "In" is the image that the window slides over.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Shape {
     pub batch: usize,
     pub groups: usize,
@@ -60,7 +60,7 @@ pub enum Pass {
 /// Makes `output` from `input` and `weights`. Images and operands are (batch, channel, depth, height, width).
 ///
 /// `output` has elements; `input` and `weights` may have none. The method sees to the output's padding.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Correlation {
     pub shape: Shape,
     pub pass: Pass,
@@ -78,6 +78,17 @@ impl Correlation {
     /// The output, and then the epilogue's operands.
     pub fn streams(&self) -> impl Iterator<Item = &Tensor> {
         std::iter::once(&self.output).chain(&self.fusion.operands)
+    }
+
+    /// The input, the weights, the output, the operands and the zero points.
+    pub fn tensors(&self) -> impl Iterator<Item = &Tensor> {
+        [&self.input, &self.weights].into_iter().chain(self.streams()).chain(&self.zero_points)
+    }
+
+    /// As [`Self::tensors`].
+    pub fn tensors_mut(&mut self) -> impl Iterator<Item = &mut Tensor> {
+        let own = [&mut self.input, &mut self.weights, &mut self.output];
+        own.into_iter().chain(&mut self.fusion.operands).chain(&mut self.zero_points)
     }
 
     /// The channels in a group of `input`, and of `output`.

@@ -5,18 +5,20 @@
 
 mod dense;
 mod depthwise;
+mod fused;
 mod job;
 
 pub use job::{Correlation, Pass, Shape, WeightGradient, WeightsLayout, weights_axis};
 
 use super::fusion::{Fusion, Tensor};
 use super::geometry::{self, Window, as_volume};
-use super::{Kind, NoWork, Plan, Planner};
+use super::{Kind, NoWork, Plan, Planner, Slot};
 use crate::error::Result;
-use crate::memory::{Argument, BinaryAlgorithm, DataType, Dims, MemoryDesc, Propagation};
+use crate::memory::{Argument, Attributes, BinaryAlgorithm, DataType, Dims, MemoryDesc, Propagation};
 use crate::runtime::Isa;
 use crate::runtime::settings::{self, Setting};
 use crate::{ensure, ensure_served};
+use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Algorithm {
@@ -46,6 +48,33 @@ pub struct Problem {
     pub window: Window,
 }
 
+/// The arguments and post-ops that belong to one convolution. A primitive with a depthwise post-op has two.
+struct Layer {
+    /// `None` for the image between two layers.
+    input: Option<Argument>,
+    output: Option<Argument>,
+    weights: Argument,
+    bias: Argument,
+    /// Whose scales and zero points the input has.
+    input_quantization: Argument,
+    output_quantization: Argument,
+    post_ops: Range<usize>,
+}
+
+impl Layer {
+    fn forward(attributes: &Attributes) -> Self {
+        Self {
+            input: Some(Argument::SOURCE),
+            output: Some(Argument::DESTINATION),
+            weights: Argument::WEIGHTS,
+            bias: Argument::BIAS,
+            input_quantization: Argument::SOURCE,
+            output_quantization: Argument::DESTINATION,
+            post_ops: 0..attributes.post_ops.len(),
+        }
+    }
+}
+
 /// What `any` means for an image: the layout of the convolution's other image, or else channels last.
 pub fn preferred_layout(image: &MemoryDesc, other: &MemoryDesc) -> Result<MemoryDesc> {
     match (image.is_any(), other.is_strided() && other.dims()[1] > 4) {
@@ -70,10 +99,17 @@ impl super::Problem for Problem {
         let source = preferred_layout(&self.source, &self.destination)?;
         let destination = preferred_layout(&self.destination, &self.source)?;
         let bias = if self.bias.is_any() { self.bias.like(&MemoryDesc::ZERO)? } else { self.bias.clone() };
-        match self.propagation {
-            Propagation::BackwardWeights => self.plan_gradient(planner, shape, [source, destination, bias]),
-            _ => self.plan_correlation(planner, shape, [source, destination, bias]),
-        }
+        let (tensors, forward) = ([source, destination, bias], Layer::forward(planner.attributes));
+        let layer = match (self.propagation, fused::position(&planner.attributes.post_ops)) {
+            (Propagation::BackwardWeights, _) => return self.plan_gradient(planner, shape, tensors),
+            (propagation, _) if !propagation.is_forward() => {
+                Layer { input: Some(Argument::DIFF_DESTINATION), output: Some(Argument::DIFF_SOURCE), ..forward }
+            }
+            (_, Some(index)) => return fused::plan(self, planner, shape, tensors, index),
+            (_, None) => forward,
+        };
+        let job = self.correlation(planner, shape, &layer, tensors)?;
+        if planner.outputs_are_empty() { Ok(Box::new(NoWork)) } else { job.plan(planner) }
     }
 }
 
@@ -151,65 +187,73 @@ impl Problem {
         Ok([weights.select_axes(&sources)?, weights])
     }
 
-    fn plan_correlation(&self, planner: &mut Planner, shape: Shape, tensors: [MemoryDesc; 3]) -> Result<Box<dyn Plan>> {
+    /// Declares a layer's tensors. `tensors` are its source, destination and bias.
+    fn correlation(
+        &self,
+        planner: &mut Planner,
+        shape: Shape,
+        layer: &Layer,
+        tensors: [MemoryDesc; 3],
+    ) -> Result<Correlation> {
         let [source, destination, bias] = tensors;
         let forward = self.propagation.is_forward();
         let pass = if forward != self.transposed { Pass::Gather } else { Pass::Scatter };
-        let [(input_argument, input), (output_argument, output)] = match forward {
-            true => [(Argument::SOURCE, source), (Argument::DESTINATION, destination)],
-            false => [(Argument::DIFF_DESTINATION, destination), (Argument::DIFF_SOURCE, source)],
-        };
+        let (input, output) = if forward { (source, destination) } else { (destination, source) };
         let types = [input.data_type(), self.weights.data_type()];
         let is_int8 = matches!(types, [DataType::U8 | DataType::S8, DataType::S8]);
         ensure_served!(is_int8 || !types.iter().any(|data_type| data_type.is_integer()), "convolution of {types:?}");
 
         let mut job = Correlation { shape, pass, algorithm: self.allowed_algorithm(), ..Correlation::default() };
-        job.input = Tensor { slot: planner.input(input_argument, &input), desc: as_volume(&input)? };
-        if let (true, Some(zero_points)) = (forward && is_int8, planner.attributes.zero_points(Argument::SOURCE)) {
+        let slot = layer.input.map_or(Slot::ABSENT, |argument| planner.input(argument, &input));
+        job.input = Tensor { slot, desc: as_volume(&input)? };
+        if let (true, Some(zero_points)) =
+            (forward && is_int8, planner.attributes.zero_points(layer.input_quantization))
+        {
             ensure_served!(zero_points.mask & !2 == 0, "the source's zero points may vary by channel only");
             let dims = super::fusion::masked_dims(job.input.desc.dims(), zero_points.mask);
-            let slot = planner.zero_points(Argument::SOURCE, input.dims())?;
+            let slot = planner.zero_points(layer.input_quantization, input.dims())?;
             job.zero_points = Some(Tensor { slot, desc: MemoryDesc::plain(&dims, zero_points.data_type)? });
         }
         job.weights.desc = self.weights.clone();
         let [view, weights] = self.resolve_weights(!forward, job.weights_layout(planner.target.isa))?;
-        job.weights = Tensor { slot: planner.input(Argument::WEIGHTS, &weights), desc: view };
-        let bias = Tensor { slot: planner.input(Argument::BIAS, &bias), desc: bias };
-        let output = Tensor { slot: planner.output(output_argument, &output), desc: output };
+        job.weights = Tensor { slot: planner.input(layer.weights, &weights), desc: view };
+        let bias = planner.tensor_input(layer.bias, &bias);
+        let slot = layer.output.map_or(Slot::ABSENT, |argument| planner.output(argument, &output));
+        let output = Tensor { slot, desc: output };
         if forward {
-            job.fusion = self.fusion(planner, &bias, &output)?;
+            job.fusion = self.fusion(planner, layer, &bias, &output)?;
         }
         for operand in &mut job.fusion.operands {
             operand.desc = as_volume(&operand.desc)?;
         }
         job.output = Tensor { desc: as_volume(&output.desc)?, ..output };
-        if planner.outputs_are_empty() { Ok(Box::new(NoWork)) } else { job.plan(planner) }
+        Ok(job)
     }
 
-    fn fusion(&self, planner: &mut Planner, bias: &Tensor, output: &Tensor) -> Result<Fusion> {
+    fn fusion(&self, planner: &mut Planner, layer: &Layer, bias: &Tensor, output: &Tensor) -> Result<Fusion> {
         const CHANNELS: u32 = 2;
         let attributes = planner.attributes;
         let mut fusion = Fusion::new(output.desc.dims());
-        ensure_served!(
-            attributes.scales(Argument::SOURCE).is_none_or(|scales| scales.mask == 0),
-            "several source scales"
-        );
-        fusion.scale(planner, Argument::SOURCE)?;
-        if let Some(scales) = attributes.scales(Argument::WEIGHTS) {
+        // Only a depthwise layer can leave the scale of each input channel until after its sums.
+        let varying = if layer.input.is_none() { CHANNELS } else { 0 };
+        let input_scales = attributes.scales(layer.input_quantization);
+        ensure_served!(input_scales.is_none_or(|scales| scales.mask & !varying == 0), "several source scales");
+        fusion.scale(planner, layer.input_quantization)?;
+        if let Some(scales) = attributes.scales(layer.weights) {
             // Callers with groups spell "by output channel" as 1 as well as 3.
             ensure_served!(
                 scales.mask < 2 << u32::from(self.is_grouped()),
                 "weight scales vary by output channel only"
             );
-            let slot = planner.scales(Argument::WEIGHTS, &[output.desc.dims()[1], 1])?;
+            let slot = planner.scales(layer.weights, &[output.desc.dims()[1], 1])?;
             fusion.combine_array(BinaryAlgorithm::Multiply, slot, scales.data_type, CHANNELS * (scales.mask & 1))?;
         }
         if bias.slot.is_present() {
             let sources: Vec<_> = (0..output.desc.rank()).map(|axis| (axis == 1).then_some(0)).collect();
             fusion.combine(BinaryAlgorithm::Add, bias.slot, bias.desc.select_axes(&sources)?)?;
         }
-        fusion.post_ops(planner, output)?;
-        fusion.quantize(planner)?;
+        fusion.some_post_ops(planner, output, layer.post_ops.clone())?;
+        fusion.quantize_as(planner, layer.output_quantization)?;
         Ok(fusion)
     }
 

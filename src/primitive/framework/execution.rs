@@ -5,7 +5,7 @@ use crate::runtime::Buffer;
 use std::ptr::null_mut;
 
 /// A tensor or a region of scratch memory, named at planning and found at execution.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Slot {
     index: usize,
     offset: usize,

@@ -5,6 +5,7 @@ use dnnl::memory::{
     Argument, Attributes, BinaryAlgorithm, DataType, Eltwise, EltwiseAlgorithm, Float, MemoryDesc, PostOp, Quantization,
 };
 use dnnl::primitive::Description;
+use std::ops::Range;
 
 /// What a random chain of post-ops may hold.
 #[derive(Clone, Copy)]
@@ -88,7 +89,8 @@ impl Operands {
             tensors.push((argument, Tensor::from_fn(desc, |_| random.pick(values))));
         };
         for (of, shape) in attributes.scales.iter() {
-            let desc = quantization_desc(shape, description.desc(of).dims());
+            let is_last = of == Argument::depthwise(Argument::DESTINATION);
+            let desc = quantization_desc(shape, if is_last { destination } else { description.desc(of) }.dims());
             add(Argument::scales(of), &desc, &[0.25, 0.5, 1.0, 2.0]);
         }
         for (of, shape) in attributes.zero_points.iter() {
@@ -142,9 +144,15 @@ impl Operands {
 
     /// Applies the post-ops and the destination's scale and zero point. `previous` was in the destination before.
     pub fn finish(&self, position: &[usize], result: f64, previous: f64) -> f64 {
-        let value = self.attributes.post_ops.iter().enumerate().fold(result, |value, (index, post_op)| {
+        let value = self.post_ops(0..self.attributes.post_ops.len(), position, result, previous);
+        value / self.scale(Argument::DESTINATION, position) + self.zero_point(Argument::DESTINATION, position)
+    }
+
+    /// Applies some of the post-ops.
+    pub fn post_ops(&self, indices: Range<usize>, position: &[usize], result: f64, previous: f64) -> f64 {
+        indices.fold(result, |value, index| {
             let operand = |of| self.tensor(Argument::post_op(index, of)).broadcast(position);
-            match post_op {
+            match &self.attributes.post_ops[index] {
                 PostOp::Sum { scale, zero_point, data_type } => {
                     let read_as = if *data_type == DataType::Undefined { self.destination_type } else { *data_type };
                     let previous = scalar::decode(read_as, scalar::encode(self.destination_type, previous));
@@ -159,8 +167,7 @@ impl Operands {
                 PostOp::Prelu { .. } => value * operand(Argument::WEIGHTS),
                 PostOp::Depthwise { .. } => panic!("a fused convolution is not element-wise"),
             }
-        });
-        value / self.scale(Argument::DESTINATION, position) + self.zero_point(Argument::DESTINATION, position)
+        })
     }
 }
 
