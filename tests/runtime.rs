@@ -102,7 +102,7 @@ fn workers_follow_the_callers_float_mode() {
 
 #[test]
 fn a_child_forked_while_the_pool_and_a_cache_are_in_use_has_both() {
-    static CACHE: Cache<usize, usize> = Cache::new(8, 100);
+    static CACHE: Cache<usize, usize> = Cache::new(8, 100..=100);
     let _pool = pool_to_ourselves();
     let stop = AtomicBool::new(false);
     on_worker(|| {});
@@ -126,7 +126,7 @@ fn a_child_forked_while_the_pool_and_a_cache_are_in_use_has_both() {
 
 #[test]
 fn the_cache_drops_the_least_recently_used_to_stay_in_bounds() {
-    let cache = Cache::<u32, u32>::new(3, 100);
+    let cache = Cache::<u32, u32>::new(3, 100..=100);
     (0..3).for_each(|key| cache.insert(key, key, 10));
     assert_eq!(cache.get_or_insert(&0, || unreachable!()), Ok(0));
     cache.insert(3, 3, 10);
@@ -138,6 +138,17 @@ fn the_cache_drops_the_least_recently_used_to_stay_in_bounds() {
     assert_eq!(cache.usage(), (2, 95));
     cache.set_max_entries(0);
     assert_eq!(cache.usage(), (0, 0));
+}
+
+#[test]
+fn the_cache_grows_only_for_entries_that_come_back() {
+    let cache = Cache::<u32, u32>::new(1000, 100..=500);
+    let misses = |keys: std::ops::Range<u32>| {
+        keys.filter(|key| cache.get(key).is_none()).inspect(|&key| cache.insert(key, key, 10)).count()
+    };
+    assert_eq!((misses(1000..2000), cache.usage()), (1000, (10, 100)));
+    assert_eq!([misses(0..30), misses(0..30), misses(0..30)], [30, 20, 0]);
+    assert_eq!((misses(1000..2000), cache.usage()), (1000, (50, 500)));
 }
 
 #[test]

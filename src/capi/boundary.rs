@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use super::types::{dnnl_dim_t, dnnl_status_t};
 use crate::error::{Error, Result};
 use crate::memory::{MAX_RANK, MemoryDesc};
-use crate::runtime::verbose;
+use crate::runtime::{heap, verbose};
 use crate::{ensure, invalid};
 
 /// Runs the body of an entry point.
@@ -120,7 +120,7 @@ pub unsafe fn answer<T>(out: *mut T, body: impl FnOnce() -> Result<T>) -> dnnl_s
 /// As for [`out_slot`].
 pub unsafe fn create<T>(out: *mut *mut T, body: impl FnOnce() -> Result<T>) -> dnnl_status_t {
     // SAFETY: the caller's contract.
-    unsafe { answer(out, || Ok(Box::into_raw(Box::new(body()?)))) }
+    unsafe { answer(out, || heap::check().and_then(|()| Ok(Box::into_raw(Box::new(body()?))))) }
 }
 
 /// # Safety
@@ -141,5 +141,5 @@ pub unsafe fn destroy<T>(object: *mut T) -> dnnl_status_t {
 /// As for [`borrow_mut`].
 pub unsafe fn update<T>(object: *mut T, change: impl FnOnce(&mut T) -> Result<()>) -> dnnl_status_t {
     // SAFETY: the caller's contract.
-    boundary(|| change(unsafe { borrow_mut(object)? }))
+    boundary(|| heap::check().and_then(|()| change(unsafe { borrow_mut(object)? })))
 }

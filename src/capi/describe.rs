@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::memory::{Argument, Attributes, Dims, Format, MAX_ELEMENTS, MAX_RANK, MemoryDesc, Propagation};
 use crate::primitive::geometry::{SPATIAL_AXES, Window};
 use crate::primitive::{Descriptor, Kind, Problem};
-use crate::runtime::{Isa, Target};
+use crate::runtime::{Isa, Target, heap};
 use crate::{ensure, ensure_served};
 
 /// The body of a `dnnl_*_primitive_desc_create`:
@@ -34,6 +34,7 @@ pub unsafe fn describe<P: Problem>(
     unsafe {
         answer(out, || {
             borrow(engine)?;
+            heap::check()?;
             let (target, defaults) = (target()?, Attributes::default());
             let descriptor = Descriptor::new(&problem()?, attributes.as_ref().unwrap_or(&defaults), target)?;
             Ok(Arc::into_raw(descriptor).cast_mut())

@@ -12,11 +12,11 @@ use iced_x86::{Code, Encoder, Instruction, Register};
 
 use super::assembler::{Address, Asm, Item, PINNED_MASKS, Raw};
 use crate::error::{Error, Result};
-use crate::runtime::{Cache, Isa, profiling};
+use crate::runtime::{Cache, Isa, heap, profiling};
 
 const PAGE_BYTES: usize = 4096;
 
-static KERNELS: Cache<Fingerprint, Kernel> = Cache::new(2048, 8 << 20);
+static KERNELS: Cache<Fingerprint, Kernel> = Cache::new(2048, 6 << 20..=6 << 20);
 
 /// The description of a kernel. Equal hash input must mean equal code: derive `Hash`.
 pub trait Generator: Hash + 'static {
@@ -53,8 +53,9 @@ impl Kernel {
             let kernel = Self::uncached(isa, |asm| generator.emit(asm))?;
             let constants = kernel.entry as usize - kernel.memory.as_ptr().addr();
             profiling::announce(std::any::type_name::<G>(), &kernel.memory[constants..]);
-            let bytes = kernel.memory.size().next_multiple_of(PAGE_BYTES) + fingerprint.0.len();
-            Ok((kernel, bytes))
+            let mapped = kernel.memory.size().next_multiple_of(PAGE_BYTES);
+            heap::count(mapped as isize);
+            Ok((kernel, mapped + fingerprint.0.len()))
         })
     }
 

@@ -1,7 +1,7 @@
 //! Aligned memory whose allocation may fail.
 
 use crate::error::{Error, Result};
-use std::alloc::{Layout, alloc, dealloc};
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::ptr::NonNull;
 
@@ -27,7 +27,7 @@ impl Buffer {
         let alignment = if is_large { HUGE_PAGE } else { Self::ALIGNMENT };
         let layout = Layout::from_size_align(bytes.max(1), alignment).map_err(|_| Error::OutOfMemory)?;
         // SAFETY: the size is not zero.
-        let start = NonNull::new(unsafe { alloc(layout) }).ok_or(Error::OutOfMemory)?;
+        let start = NonNull::new(unsafe { System.alloc(layout) }).ok_or(Error::OutOfMemory)?;
         if is_large {
             // SAFETY: advice on pages of our own, which the system may ignore.
             unsafe { libc::madvise(start.as_ptr().cast(), bytes - bytes % HUGE_PAGE, libc::MADV_HUGEPAGE) };
@@ -43,7 +43,7 @@ impl Buffer {
 impl Drop for Buffer {
     fn drop(&mut self) {
         // SAFETY: `new` allocated this block with this layout.
-        unsafe { dealloc(self.pointer(), self.layout) }
+        unsafe { System.dealloc(self.pointer(), self.layout) }
     }
 }
 

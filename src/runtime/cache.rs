@@ -1,47 +1,47 @@
 //! A bounded cache that threads share.
 
-use super::fork;
+use super::{fork, heap};
 use crate::error::Result;
 use crossbeam::utils::Backoff;
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
 use std::borrow::Borrow;
-use std::cell::{Cell, UnsafeCell};
-use std::hash::Hash;
+use std::cell::UnsafeCell;
+use std::hash::{BuildHasher, Hash};
+use std::ops::RangeInclusive;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// Drops the least recently used entries to stay within a number of entries and of bytes.
+/// How many dropped entries are recognised if they come back.
+const REMEMBERED: usize = 4096;
+
+/// Drops the least recently used entries to stay within a number of entries and a budget of bytes.
+///
+/// The budget grows by each dropped entry that comes back. A program that cycles through many entries so ends up with
+/// them all, and one that never repeats itself keeps few.
 pub struct Cache<K, V> {
     /// The fork generation of the thread that holds the lock, or zero.
     holder: AtomicUsize,
     contents: UnsafeCell<Option<Contents<K, V>>>,
     max_entries: AtomicUsize,
-    max_bytes: usize,
+    budgets: RangeInclusive<usize>,
 }
 
 struct Contents<K, V> {
     entries: LruCache<K, (V, usize), FxBuildHasher>,
     bytes: usize,
+    budget: usize,
+    /// The bytes of entries that the budget had no room for, by their keys' hashes.
+    dropped: LruCache<u64, usize, FxBuildHasher>,
 }
 
 // SAFETY: the contents are reached only under the lock.
 unsafe impl<K: Send, V: Send> Sync for Cache<K, V> {}
 
-thread_local! {
-    static BYTES_CACHED: Cell<usize> = const { Cell::new(0) };
-}
-
-/// A running total over all caches. A value that keeps entries of other caches alive can be charged for them by
-/// reading this before and after it is made.
-pub fn bytes_cached_by_this_thread() -> usize {
-    BYTES_CACHED.get()
-}
-
 impl<K: Hash + Eq + Clone, V: Clone> Cache<K, V> {
-    pub const fn new(max_entries: usize, max_bytes: usize) -> Self {
+    pub const fn new(max_entries: usize, budgets: RangeInclusive<usize>) -> Self {
         let (holder, max_entries) = (AtomicUsize::new(0), AtomicUsize::new(max_entries));
-        Self { holder, contents: UnsafeCell::new(None), max_entries, max_bytes }
+        Self { holder, contents: UnsafeCell::new(None), max_entries, budgets }
     }
 
     /// The cached value, or else the one that `make` returns with its size in bytes.
@@ -64,14 +64,18 @@ impl<K: Hash + Eq + Clone, V: Clone> Cache<K, V> {
 
     /// Adds or replaces an entry.
     pub fn insert(&self, key: K, value: V, bytes: usize) {
-        BYTES_CACHED.set(BYTES_CACHED.get() + bytes);
-        if bytes <= self.max_bytes {
-            self.locked(|contents| {
-                let replaced = contents.entries.put(key, (value, bytes));
-                contents.bytes = contents.bytes + bytes - replaced.as_ref().map_or(0, |(_, bytes)| *bytes);
-                replaced
+        let most = *self.budgets.end();
+        if bytes <= most && heap::check().is_ok() {
+            heap::aside(|| {
+                self.locked(|contents| {
+                    let missed = contents.dropped.pop(&FxBuildHasher.hash_one(&key)).unwrap_or(0);
+                    contents.budget = (contents.budget + missed).max(bytes).min(most);
+                    let replaced = contents.entries.put(key, (value, bytes));
+                    contents.bytes = contents.bytes + bytes - replaced.as_ref().map_or(0, |(_, bytes)| *bytes);
+                    replaced
+                });
+                self.trim();
             });
-            self.trim();
         }
     }
 
@@ -88,8 +92,17 @@ impl<K: Hash + Eq + Clone, V: Clone> Cache<K, V> {
     /// Evicted values are dropped outside the lock, since that may unmap memory.
     fn trim(&self) {
         let evict = |contents: &mut Contents<K, V>| {
-            let full = contents.entries.len() > self.max_entries.load(Relaxed) || contents.bytes > self.max_bytes;
-            full.then(|| contents.entries.pop_lru())?.inspect(|(_, (_, bytes))| contents.bytes -= bytes)
+            let is_over_budget = contents.bytes > contents.budget;
+            let is_full = is_over_budget || contents.entries.len() > self.max_entries.load(Relaxed);
+            let (key, (value, bytes)) = is_full.then(|| contents.entries.pop_lru())??;
+            contents.bytes -= bytes;
+            if is_over_budget {
+                contents.dropped.put(FxBuildHasher.hash_one(&key), bytes);
+                if contents.dropped.len() > REMEMBERED {
+                    contents.dropped.pop_lru();
+                }
+            }
+            Some((key, value))
         };
         while self.locked(evict).is_some() {}
     }
@@ -115,7 +128,12 @@ impl<K: Hash + Eq + Clone, V: Clone> Cache<K, V> {
             // A thread of the parent process was in the middle of a change.
             std::mem::forget(contents.take());
         }
-        let empty = || Contents { entries: LruCache::unbounded_with_hasher(FxBuildHasher), bytes: 0 };
+        let empty = || Contents {
+            entries: LruCache::unbounded_with_hasher(FxBuildHasher),
+            bytes: 0,
+            budget: *self.budgets.start(),
+            dropped: LruCache::unbounded_with_hasher(FxBuildHasher),
+        };
         body(contents.get_or_insert_with(empty))
     }
 }

@@ -4,6 +4,7 @@ mod affinity;
 mod buffer;
 mod cache;
 mod fork;
+pub mod heap;
 mod isa;
 mod openmp;
 mod pool;
@@ -16,7 +17,7 @@ mod threads;
 pub mod verbose;
 
 pub use buffer::{Buffer, with_scratch};
-pub use cache::{Cache, bytes_cached_by_this_thread};
+pub use cache::Cache;
 pub use isa::Isa;
 pub use rounds::in_rounds;
 pub use target::{Target, outgrows_caches};

@@ -8,7 +8,7 @@ use crate::invalid;
 use crate::memory::{Argument, Attributes};
 use crate::runtime::settings::{self, Setting};
 use crate::runtime::verbose::{self, Topic};
-use crate::runtime::{Cache, Target, bytes_cached_by_this_thread, with_scratch};
+use crate::runtime::{Cache, Target, heap, with_scratch};
 use arrayvec::ArrayVec;
 use std::any::Any;
 use std::hash::{Hash, Hasher};
@@ -22,10 +22,8 @@ pub static CACHE_CAPACITY: Setting = Setting::new(|| {
     capacity
 });
 
-/// Each primitive counts with its descriptors and the kernels that it was the first to need.
-const CACHE_BYTES: usize = 8 << 20;
-
-static CACHE: Cache<Arc<dyn Key>, Arc<Descriptor>> = Cache::new(0, CACHE_BYTES);
+/// Each primitive counts with its plan, its tables and the kernels that it was the first to need.
+static CACHE: Cache<Arc<dyn Key>, Arc<Descriptor>> = Cache::new(0, 4 << 20..=128 << 20);
 
 pub fn set_cache_capacity(capacity: usize) {
     CACHE_CAPACITY.set(capacity);
@@ -78,6 +76,8 @@ pub struct Descriptor {
     plan: Box<dyn Plan>,
     nested: Vec<Arc<Self>>,
     has_work: bool,
+    /// What planning has left allocated.
+    planned_bytes: usize,
     built: OnceLock<Box<dyn Operation>>,
 }
 
@@ -99,10 +99,16 @@ impl Descriptor {
         if let Some(descriptor) = Self::cached(&request) {
             return Ok(descriptor);
         }
-        let mut planner = Planner::new(target, attributes);
-        let plan = problem.plan(&mut planner)?;
-        let key = Request::<P> { hash, problem: Owned(problem.clone()), attributes: Owned(attributes.clone()), target };
-        Self::remember(Arc::new(key), planner, plan)
+        let (mut descriptor, bytes) = heap::weigh(|| {
+            let mut planner = Planner::new(target, attributes);
+            let plan = problem.plan(&mut planner)?;
+            let (problem, attributes) = (Owned(problem.clone()), Owned(attributes.clone()));
+            Self::from_plan(Arc::new(Request::<P> { hash, problem, attributes, target }), planner, plan)
+        })?;
+        descriptor.planned_bytes = size_of::<Self>() + bytes;
+        let descriptor = Arc::new(descriptor);
+        descriptor.remember(0);
+        Ok(descriptor)
     }
 
     fn cached(key: &dyn Key) -> Option<Arc<Self>> {
@@ -111,31 +117,25 @@ impl Descriptor {
         (CACHE_CAPACITY.get() != 0).then(|| CACHE.get(key))?
     }
 
-    fn remember(key: Arc<dyn Key>, mut planner: Planner, mut plan: Box<dyn Plan>) -> Result<Arc<Self>> {
+    fn from_plan(key: Arc<dyn Key>, mut planner: Planner, mut plan: Box<dyn Plan>) -> Result<Self> {
         if !planner.preludes.is_empty() {
             plan = Box::new(planner.preludes.drain(..).chain([plan]).collect::<Vec<_>>());
         }
         let (description, nested) = planner.finish()?;
         let has_work = !description.outputs_are_empty();
         let (plan, nested) = if has_work { (plan, nested) } else { (Box::new(NoWork) as _, Vec::new()) };
-        let descriptor = Arc::new(Self { description, key, plan, nested, has_work, built: OnceLock::new() });
-        descriptor.charge(0);
-        Ok(descriptor)
+        Ok(Self { description, key, plan, nested, has_work, planned_bytes: 0, built: OnceLock::new() })
     }
 
-    /// Enters this in the cache with its own bytes and so many more.
-    fn charge(self: &Arc<Self>, more_bytes: usize) {
-        let post_ops = 2 * size_of_val(&self.attributes.post_ops[..]);
-        let own = size_of::<Self>() + size_of_val(&*self.key) + size_of_val(&*self.plan);
-        CACHE.insert(self.key.clone(), self.clone(), own + post_ops + size_of_val(&self.parameters[..]) + more_bytes);
+    fn remember(self: &Arc<Self>, built_bytes: usize) {
+        CACHE.insert(self.key.clone(), self.clone(), self.planned_bytes + built_bytes);
     }
 
     fn build(self: &Arc<Self>) -> Result<()> {
         if self.built.get().is_none() {
             self.nested.iter().try_for_each(Self::build)?;
-            let before = bytes_cached_by_this_thread();
-            let operation = self.plan.build()?;
-            self.charge(size_of_val(&*operation) + bytes_cached_by_this_thread() - before);
+            let (operation, bytes) = heap::weigh(|| self.plan.build())?;
+            self.remember(bytes);
             // A racing thread's operation is as good as this one.
             let _ = self.built.set(operation);
         }

@@ -1,0 +1,91 @@
+//! The library's allocator, which weighs what caches keep and outlasts a shortage of memory.
+//!
+//! Rust ends the process when a small allocation fails, so such allocations fall back on a reserve. The call during
+//! which memory runs out finishes on the reserve. Later ones are refused until memory is back.
+
+use super::Buffer;
+use crate::error::Result;
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::ptr::null_mut;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+/// Several times what generating the largest kernel takes. Its pages cost nothing until they are used.
+const RESERVE_BYTES: usize = 32 << 20;
+const PROBE_BYTES: usize = 1 << 20;
+const ONE_BLOCK: u64 = 1 << 32;
+
+static mut RESERVE: [u8; RESERVE_BYTES] = [0; RESERVE_BYTES];
+/// The live blocks in the upper half and the bytes handed out in the lower. It starts afresh when none is live.
+static USED: AtomicU64 = AtomicU64::new(0);
+
+/// Fails if the reserve is in use and the system still has no memory.
+#[inline]
+pub fn check() -> Result<()> {
+    if USED.load(Relaxed) == 0 { Ok(()) } else { std::hint::black_box(Buffer::new(PROBE_BYTES)).map(drop) }
+}
+
+thread_local! {
+    /// Bytes that this thread has taken, less those that it has given back. Only differences have a meaning.
+    static BALANCE: Cell<isize> = const { Cell::new(0) };
+}
+
+/// Counts bytes that do not come from the allocator, such as a kernel's pages.
+pub fn count(bytes: isize) {
+    BALANCE.set(BALANCE.get().wrapping_add(bytes));
+}
+
+/// What `make` returns, and the bytes that it has left allocated.
+pub fn weigh<T>(make: impl FnOnce() -> Result<T>) -> Result<(T, usize)> {
+    let before = BALANCE.get();
+    Ok((make()?, BALANCE.get().wrapping_sub(before).max(0) as usize))
+}
+
+/// Runs `body` unseen by [`weigh`], for work on other objects than the one being made.
+pub fn aside<T>(body: impl FnOnce() -> T) -> T {
+    let (before, value) = (BALANCE.get(), body());
+    BALANCE.set(before);
+    value
+}
+
+struct Allocator;
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
+
+fn is_reserved(block: *mut u8) -> bool {
+    block.addr().wrapping_sub((&raw const RESERVE).addr()) < RESERVE_BYTES
+}
+
+#[cold]
+fn take(layout: Layout) -> *mut u8 {
+    let bytes = layout.size() + layout.align();
+    let claim = |used: u64| (used as u32 as usize + bytes <= RESERVE_BYTES).then(|| used + ONE_BLOCK + bytes as u64);
+    USED.fetch_update(AcqRel, Acquire, claim).map_or(null_mut(), |used| {
+        (&raw mut RESERVE)
+            .cast::<u8>()
+            .map_addr(|start| (start + used as u32 as usize).next_multiple_of(layout.align()))
+    })
+}
+
+// SAFETY: a block is the system's, or an aligned part of the reserve that is not handed out again while any is live.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        count(layout.size() as isize);
+        // SAFETY: the caller's contract.
+        let block = unsafe { System.alloc(layout) };
+        if block.is_null() { take(layout) } else { block }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        count(-(layout.size() as isize));
+        if is_reserved(block) {
+            let _ = USED
+                .fetch_update(AcqRel, Acquire, |used| Some(if used < 2 * ONE_BLOCK { 0 } else { used - ONE_BLOCK }));
+        } else {
+            // SAFETY: the caller's contract.
+            unsafe { System.dealloc(block, layout) }
+        }
+    }
+}
