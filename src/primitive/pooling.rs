@@ -14,6 +14,8 @@ use std::sync::{Arc, OnceLock};
 
 /// The most taps in a window, so that an s32 can number them.
 const MOST_TAPS: usize = 1 << 31;
+/// Along an axis whose averages have a table of their divisors.
+const MOST_DIVISORS: usize = 1 << 26;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Algorithm {
@@ -105,7 +107,7 @@ impl super::Problem for Pooling {
             Some(indices) if !forward => formula.operation = window::Operation::Route { indices },
             _ if is_maximum => formula.operation = window::Operation::Maximum { indices },
             _ => {
-                let (first, tables) = (views.len() - OPERANDS, self.count_tables(&axes));
+                let (first, tables) = (views.len() - OPERANDS, self.count_tables(&axes)?);
                 *(if forward { &mut formula.divisors } else { &mut formula.multipliers }) =
                     (first..first + tables.len()).collect();
                 views.extend(tables);
@@ -186,12 +188,14 @@ impl Pooling {
     }
 
     /// Tables whose product is the number of taps that each average has or, going backward, its reciprocal.
-    fn count_tables(&self, axes: &[Axis; SPATIAL_AXES]) -> Vec<View> {
+    fn count_tables(&self, axes: &[Axis; SPATIAL_AXES]) -> Result<Vec<View>> {
         let forward = self.propagation.is_forward();
         let varies = |axis: &Axis| {
             self.algorithm == Algorithm::AverageWithoutPadding
                 && Line { axis: *axis, reversed: false }.interior().len() < axis.output
         };
+        let fits = axes.iter().all(|axis| !varies(axis) || axis.output <= MOST_DIVISORS);
+        ensure_served!(fits, "an average that excludes padding has over 2^26 results along an axis");
         let mut constant: usize = axes.iter().filter(|axis| !varies(axis)).map(|axis| axis.kernel).product();
         let mut table = |axis, counts: &mut dyn Iterator<Item = usize>| {
             let factor = std::mem::replace(&mut constant, 1);
@@ -210,7 +214,7 @@ impl Pooling {
         if tables.is_empty() {
             tables.push(table(DEPTH, &mut std::iter::once(1)));
         }
-        tables
+        Ok(tables)
     }
 }
 

@@ -20,6 +20,10 @@ use crate::runtime::settings::{self, Setting};
 use crate::{ensure, ensure_served};
 use std::ops::Range;
 
+/// Plans list the tiles of channels and the taps.
+const MOST_CHANNELS: usize = 1 << 24;
+const MOST_TAPS: usize = 1 << 20;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Algorithm {
     #[default]
@@ -147,6 +151,9 @@ impl Problem {
             channels.reverse();
         }
         let axes = self.window.axes(&images[0][2..], &images[1][2..], &weights[2..])?;
+        let taps = axes.iter().fold(1, |taps: usize, axis| taps.saturating_mul(axis.kernel));
+        ensure_served!(source[1].max(destination[1]) <= MOST_CHANNELS, "a convolution has over 2^24 channels");
+        ensure_served!(taps <= MOST_TAPS, "a convolution's kernel has over 2^20 taps");
         Ok(Shape { batch: source[0], groups, in_channels: channels[0], out_channels: channels[1], axes })
     }
 

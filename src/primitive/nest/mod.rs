@@ -85,7 +85,7 @@ impl Nest {
         if dims.contains(&0) || !views.iter().all(|view| view.tensor.desc.is_strided()) {
             return Ok(());
         }
-        let pieces = cut(dims, &views);
+        let pieces = cut(dims, &views)?;
         let written = views[DESTINATION].tensor.clone();
         let splits_bytes = |tensor: usize| {
             let is_own = tensor < FIRST_OPERAND || views[tensor].tensor.slot == written.slot;

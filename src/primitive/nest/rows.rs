@@ -43,7 +43,7 @@ fn separate(piece: &Piece) -> (Vec<Axis>, Vec<Axis>) {
 fn whole_rows(dims: &[usize], row: &[usize], views: &[View]) -> Result<Option<Vec<Piece>>> {
     let counts: Dims = dims.iter().zip(row).map(|(&extent, &size)| extent / size).collect();
     let desc = MemoryDesc::with_order(&counts, DataType::F32, &views[LEADER].tensor.desc.order(), &[])?;
-    let pieces = cut(dims, &[views, &[View::of_rows(Tensor { slot: Slot::ABSENT, desc }, row)]].concat());
+    let pieces = cut(dims, &[views, &[View::of_rows(Tensor { slot: Slot::ABSENT, desc }, row)]].concat())?;
     let is_whole = |piece: &Piece| volume(&separate(piece).1) == row.iter().product();
     Ok(pieces.iter().all(is_whole).then_some(pieces))
 }

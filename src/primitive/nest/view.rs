@@ -2,11 +2,16 @@
 
 use std::cmp::Reverse;
 
+use crate::ensure_served;
 use crate::error::Result;
 use crate::kernel::map::{DESTINATION, Loop, merged};
 use crate::memory::{MAX_RANK, MemoryDesc, Quantization};
 use crate::primitive::Slot;
 use crate::primitive::fusion::{Tensor, masked_dims};
+
+/// Bounds the indices that are visited to find a pattern, and the pieces that come of it.
+const MOST_LISTED: usize = 1 << 20;
+const MOST_PIECES: usize = 1 << 14;
 
 /// Which of a tensor's indices along an axis goes with index `i` of the loop.
 #[derive(Clone, Copy, Debug)]
@@ -120,23 +125,25 @@ fn rolled_up(pieces: Vec<Piece>) -> Vec<Piece> {
 }
 
 /// Covers one axis: whole periods of all the tensors in one loop, then the rest.
-fn cut_axis(axis: usize, extent: usize, views: &[View]) -> Vec<Piece> {
+fn cut_axis(axis: usize, extent: usize, views: &[View]) -> Result<Vec<Piece>> {
     let at = |index| Piece { offsets: views.iter().map(|view| view.offset(axis, index)).collect(), loops: Vec::new() };
     let period = views.iter().map(|view| view.period(axis)).fold(1, least_common_multiple);
+    ensure_served!(period.min(extent) <= MOST_LISTED, "a shuffled axis, group or block has over 2^20 positions");
     let periods = if extent / period > 1 { extent / period } else { 0 };
     let mut pieces = rolled_up((periods * period..extent).map(at).collect());
     if periods > 0 {
         let repeat = |piece: Piece| piece.repeated(periods, at(0).distance_to(&at(period)).collect());
         pieces.splice(..0, rolled_up((0..period).map(at).collect()).into_iter().map(repeat));
     }
-    pieces
+    Ok(pieces)
 }
 
 /// Pieces that cover `dims` once, each with its loops in the destination's order.
-pub fn cut(dims: &[usize], views: &[View]) -> Vec<Piece> {
+pub fn cut(dims: &[usize], views: &[View]) -> Result<Vec<Piece>> {
     let mut pieces = vec![Piece { offsets: vec![0; views.len()], loops: Vec::new() }];
     for (axis, &extent) in dims.iter().enumerate() {
-        let along = cut_axis(axis, extent, views);
+        let along = cut_axis(axis, extent, views)?;
+        ensure_served!(pieces.len() * along.len() <= MOST_PIECES, "the layouts' blocks meet in over 2^14 ways");
         let join = |outer: &Piece, inner: &Piece| Piece {
             offsets: outer.offsets.iter().zip(&inner.offsets).map(|(outer, inner)| outer + inner).collect(),
             loops: [&outer.loops[..], &inner.loops].concat(),
@@ -147,5 +154,5 @@ pub fn cut(dims: &[usize], views: &[View]) -> Vec<Piece> {
         piece.loops.sort_by_key(|each| Reverse(each.strides[DESTINATION].abs()));
         piece.loops = merged(std::mem::take(&mut piece.loops));
     }
-    pieces
+    Ok(pieces)
 }

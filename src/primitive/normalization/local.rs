@@ -17,6 +17,8 @@ use crate::{ensure, ensure_served};
 
 /// Terms that one map adds up. Its pointers then fit the registers.
 const MOST_TERMS: usize = 7;
+/// Of a window along one axis, each of which is a term.
+const MOST_TAPS: usize = 1 << 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Neighbours {
@@ -94,6 +96,10 @@ impl Maps<'_, '_> {
     fn window_sum(&mut self, terms: Expression) -> Result<Expression> {
         let mut dims: Dims = self.dims.iter().zip(&self.reach).map(|(extent, reach)| extent + 2 * reach).collect();
         let axes: Vec<(usize, usize)> = self.reach.iter().copied().enumerate().filter(|each| each.1 > 0).collect();
+        ensure_served!(
+            axes.iter().all(|(_, reach)| 2 * reach < MOST_TAPS),
+            "an LRN window has over 2^12 taps along an axis"
+        );
         let padded = self.scratch(&dims)?;
         let zero = View::from(Tensor { slot: Slot::ABSENT, desc: MemoryDesc::plain(&[1], DataType::F32)? });
         let (mut inner, mut border) = (padded.clone(), dims.clone());

@@ -173,7 +173,7 @@ impl Stager {
         let channels_of = |desc: &MemoryDesc| desc.select_axes(&[Some(1)]);
         let descs = [Ok(tile), channels_of(image)].into_iter().chain(zero_points.map(channels_of));
         let views = descs.map(|desc| Ok(Tensor { slot: Slot::ABSENT, desc: desc? }.into()));
-        let mut pieces = if total == 0 { Vec::new() } else { cut(&[total], &views.collect::<Result<Vec<_>>>()?) };
+        let mut pieces = if total == 0 { Vec::new() } else { cut(&[total], &views.collect::<Result<Vec<_>>>()?)? };
 
         let mut pixel_loops: Vec<(usize, [usize; 3])> = Vec::new();
         for (axis, sweep) in sweeps.iter().enumerate() {
