@@ -31,6 +31,7 @@ static void primitives(void) {
     float before[2 * 4];
     memcpy(before, c.values, sizeof before);
     OK(dnnl_matmul_primitive_desc_create(&descriptor, engine, a.desc, b.desc, NULL, c.desc, NULL));
+    KEEP(primitive_desc, descriptor);
     INVALID(RUN(descriptor, {DNNL_ARG_SRC, a.memory}, {DNNL_ARG_DST, c.memory}));
     REQUIRE(memcmp(before, c.values, sizeof before) == 0);
 }

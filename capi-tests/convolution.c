@@ -50,10 +50,15 @@ static void convolve(dnnl_scratchpad_mode_t mode) {
     dnnl_memory_t scratch;
     OK(dnnl_memory_create(&scratch, scratch_desc, engine, bytes));
 
+    KEEP(primitive_desc, descriptor);
     OK(RUN(descriptor, {DNNL_ARG_SRC, src.memory}, {DNNL_ARG_WEIGHTS, weights.memory}, {DNNL_ARG_BIAS, bias.memory},
            {DNNL_ARG_DST, dst.memory}, {DNNL_ARG_SCRATCHPAD, scratch}));
     for (int i = 0; i < DST_COUNT; i++) REQUIRE(dst.values[i] == expected[i]);
     for (int i = 0; i < MARGIN; i++) REQUIRE(bytes[size + i] == 0xff);
+    OK(dnnl_memory_destroy(scratch));
+    OK(dnnl_primitive_attr_destroy(attributes));
+    OK(dnnl_post_ops_destroy(operations));
+    free(bytes);
 }
 
 static void run_tests(void) {

@@ -6,6 +6,7 @@ static void run_tests(void) {
     dnnl_primitive_desc_t descriptor;
     OK(dnnl_eltwise_forward_primitive_desc_create(&descriptor, engine, dnnl_forward_inference, dnnl_eltwise_swish,
                                                   src.desc, dst.desc, 0.5f, 0, NULL));
+    KEEP(primitive_desc, descriptor);
     OK(RUN(descriptor, {DNNL_ARG_SRC, src.memory}, {DNNL_ARG_DST, dst.memory}));
     for (int i = 0; i < 3 * 37; i++) NEAR(dst.values[i], src.values[i] / (1 + exp(-0.5 * src.values[i])));
 }

@@ -23,10 +23,30 @@
 // Executes a primitive descriptor and gives the status: RUN(descriptor, {DNNL_ARG_SRC, x.memory}, ...).
 #define RUN(descriptor, ...) run(descriptor, COUNT(dnnl_exec_arg_t, __VA_ARGS__), (dnnl_exec_arg_t[]){__VA_ARGS__})
 
+// Destroys an object when the tests are done, so that a leak checker reports only the library's own faults.
+#define KEEP(kind, object) keep((Destroy)(void (*)(void))dnnl_##kind##_destroy, object)
+
+typedef dnnl_status_t (*Destroy)(void *);
+typedef struct Kept {
+    Destroy destroy;
+    void *object;
+    struct Kept *next;
+} Kept;
+
+static Kept *all_kept;
+
+static inline void *keep(Destroy destroy, void *object) {
+    Kept *kept = malloc(sizeof *kept);
+    REQUIRE(kept);
+    *kept = (Kept){destroy, object, all_kept};
+    all_kept = kept;
+    return object;
+}
+
 static dnnl_engine_t engine;
 static dnnl_stream_t stream;
 
-// Tensors last as long as the program.
+// Tensors and their descriptors last as long as the program.
 typedef struct {
     const_dnnl_memory_desc_t desc;
     dnnl_memory_t memory;
@@ -36,7 +56,7 @@ typedef struct {
 static inline dnnl_memory_desc_t describe(dnnl_format_tag_t tag, int rank, const dnnl_dims_t dims) {
     dnnl_memory_desc_t desc;
     OK(dnnl_memory_desc_create_with_tag(&desc, rank, dims, dnnl_f32, tag));
-    return desc;
+    return KEEP(memory_desc, desc);
 }
 
 // Whole numbers from -4 to 4 make sums of products exact in any order.
@@ -45,7 +65,7 @@ static inline Tensor tensor(const_dnnl_memory_desc_t desc) {
     Tensor result = {.desc = desc};
     void *handle;
     OK(dnnl_memory_create(&result.memory, desc, engine, DNNL_MEMORY_ALLOCATE));
-    OK(dnnl_memory_get_data_handle(result.memory, &handle));
+    OK(dnnl_memory_get_data_handle(KEEP(memory, result.memory), &handle));
     result.values = handle;
     for (size_t i = 0; i < dnnl_memory_desc_get_size(desc) / sizeof(float); i++) {
         random = random * 1664525 + 1013904223;
@@ -69,6 +89,12 @@ int main(void) {
     OK(dnnl_engine_create(&engine, dnnl_cpu, 0));
     OK(dnnl_stream_create(&stream, engine, dnnl_stream_default_flags));
     run_tests();
+    for (Kept *kept; (kept = all_kept); free(kept)) {
+        all_kept = kept->next;
+        OK(kept->destroy(kept->object));
+    }
+    // The cache would hide a primitive descriptor with a reference too many.
+    OK(dnnl_set_primitive_cache_capacity(0));
     OK(dnnl_stream_destroy(stream));
     OK(dnnl_engine_destroy(engine));
     return 0;

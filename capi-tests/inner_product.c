@@ -9,6 +9,7 @@ static void run_tests(void) {
     dnnl_primitive_desc_t descriptor;
     OK(dnnl_inner_product_forward_primitive_desc_create(&descriptor, engine, dnnl_forward_inference, src.desc,
                                                         weights.desc, bias.desc, dst.desc, NULL));
+    KEEP(primitive_desc, descriptor);
     OK(RUN(descriptor, {DNNL_ARG_SRC, src.memory}, {DNNL_ARG_WEIGHTS, weights.memory}, {DNNL_ARG_BIAS, bias.memory},
            {DNNL_ARG_DST, dst.memory}));
     for (int row = 0; row < BATCH; row++)

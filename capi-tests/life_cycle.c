@@ -12,7 +12,8 @@ static void engine_and_stream(void) {
 
 static void memory_outlives_its_descriptor_and_borrows_its_buffer(void) {
     float first[6] = {0}, second[6] = {7};
-    dnnl_memory_desc_t desc = DESCRIBE(dnnl_ab, 2, 3);
+    dnnl_memory_desc_t desc;
+    OK(dnnl_memory_desc_clone(&desc, DESCRIBE(dnnl_ab, 2, 3)));
     dnnl_memory_t memory;
     OK(dnnl_memory_create(&memory, desc, engine, first));
     OK(dnnl_memory_desc_destroy(desc));

@@ -8,6 +8,7 @@ static void run_tests(void) {
     const Tensor dst = TENSOR(dnnl_abc, BATCH, ROWS, COLUMNS);
     dnnl_primitive_desc_t descriptor;
     OK(dnnl_matmul_primitive_desc_create(&descriptor, engine, src.desc, weights.desc, NULL, dst.desc, NULL));
+    KEEP(primitive_desc, descriptor);
     OK(RUN(descriptor, {DNNL_ARG_SRC, src.memory}, {DNNL_ARG_WEIGHTS, weights.memory}, {DNNL_ARG_DST, dst.memory}));
     for (int row = 0; row < BATCH * ROWS; row++)
         for (int column = 0; column < COLUMNS; column++) {

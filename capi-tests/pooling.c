@@ -10,6 +10,7 @@ static void pool(dnnl_alg_kind_t algorithm) {
     dnnl_primitive_desc_t descriptor;
     OK(dnnl_pooling_forward_primitive_desc_create(&descriptor, engine, dnnl_forward_inference, algorithm, src.desc,
                                                   dst.desc, strides, kernel, dilation, padding, padding, NULL));
+    KEEP(primitive_desc, descriptor);
     OK(RUN(descriptor, {DNNL_ARG_SRC, src.memory}, {DNNL_ARG_DST, dst.memory}));
     for (int pixel = 0; pixel < OUT_SIDE * OUT_SIDE; pixel++)
         for (int channel = 0; channel < CHANNELS; channel++) {

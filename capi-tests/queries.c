@@ -23,14 +23,15 @@ static void blocked_layout(void) {
 static void derived_descriptors(void) {
     dnnl_memory_desc_t matrix = DESCRIBE(dnnl_ab, 4, 6), derived;
     OK(dnnl_memory_desc_create_with_strides(&derived, 2, (dnnl_dims_t){4, 6}, dnnl_f32, (dnnl_dims_t){6, 1}));
-    REQUIRE(dnnl_memory_desc_equal(derived, matrix) && !dnnl_memory_desc_equal(derived, DESCRIBE(dnnl_ba, 4, 6)));
+    REQUIRE(dnnl_memory_desc_equal(KEEP(memory_desc, derived), matrix));
+    REQUIRE(!dnnl_memory_desc_equal(derived, DESCRIBE(dnnl_ba, 4, 6)));
     OK(dnnl_memory_desc_permute_axes(&derived, matrix, (int[]){1, 0}));
-    REQUIRE(dnnl_memory_desc_equal(derived, DESCRIBE(dnnl_ba, 6, 4)));
+    REQUIRE(dnnl_memory_desc_equal(KEEP(memory_desc, derived), DESCRIBE(dnnl_ba, 6, 4)));
     OK(dnnl_memory_desc_reshape(&derived, matrix, 3, (dnnl_dims_t){4, 2, 3}));
-    REQUIRE(dnnl_memory_desc_equal(derived, DESCRIBE(dnnl_abc, 4, 2, 3)));
+    REQUIRE(dnnl_memory_desc_equal(KEEP(memory_desc, derived), DESCRIBE(dnnl_abc, 4, 2, 3)));
     OK(dnnl_memory_desc_create_submemory(&derived, matrix, (dnnl_dims_t){2, 3}, (dnnl_dims_t){1, 2}));
     dnnl_dim_t offset;
-    OK(dnnl_memory_desc_query(derived, dnnl_query_submemory_offset_s64, &offset));
+    OK(dnnl_memory_desc_query(KEEP(memory_desc, derived), dnnl_query_submemory_offset_s64, &offset));
     REQUIRE(offset == 8 && answers(derived, dnnl_query_strides, 2, (dnnl_dims_t){6, 1}));
 }
 
@@ -41,6 +42,7 @@ static void primitive_descriptor(void) {
     OK(dnnl_convolution_forward_primitive_desc_create(
         &descriptor, engine, dnnl_forward_inference, dnnl_convolution_direct, DESCRIBE(any, 1, 16, 8, 8),
         DESCRIBE(any, 32, 16, 3, 3), NULL, DESCRIBE(any, 1, 32, 4, 8), strides, NULL, padding, padding, NULL));
+    KEEP(primitive_desc, descriptor);
     dnnl_primitive_kind_t kind;
     const dnnl_dims_t *given;
     OK(dnnl_primitive_desc_query(descriptor, dnnl_query_primitive_kind, 0, &kind));

@@ -9,6 +9,7 @@ static void run_tests(void) {
     dnnl_primitive_desc_t descriptor;
     OK(dnnl_softmax_forward_primitive_desc_create(&descriptor, engine, dnnl_forward_inference, dnnl_softmax_accurate,
                                                   src.desc, dst.desc, 1, NULL));
+    KEEP(primitive_desc, descriptor);
     OK(RUN(descriptor, {DNNL_ARG_SRC, src.memory}, {DNNL_ARG_DST, dst.memory}));
     for (int row = 0; row < ROWS; row++) {
         const float *in = &src.values[row * LENGTH], *out = &dst.values[row * LENGTH];

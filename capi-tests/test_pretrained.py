@@ -17,4 +17,6 @@ def test_resnet18_matches_pytorch(our_prefix, tmp_path):
     with torch.no_grad():
         expected = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()(torch.from_numpy(images)).numpy()
     logits = resnet18.resnet18(resnet18.Library(our_prefix / "lib/libdnnl.so"), images)
-    assert np.abs(logits - expected).max() <= 1e-4 * np.abs(expected).max()
+    error = np.abs(logits - expected).max() / np.abs(expected).max()
+    print(f"The largest difference is {error:.1e} of the largest logit")
+    assert error <= 1e-4
