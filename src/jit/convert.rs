@@ -276,13 +276,18 @@ impl Vector<'_> {
         asm.store_runs(&self, runs);
     }
 
-    pub(super) fn store_floats(self, data_type: DataType, runs: &[Run]) {
+    pub(super) fn store_floats(mut self, data_type: DataType, runs: &[Run]) {
         /// Rounds to nearest even whatever the caller's mode.
         const NEAREST_EVEN: u8 = 0;
         let (asm, bytes) = (self.asm, 2 * self.asm.lanes());
         match data_type {
             DataType::F16 if asm.isa() > Isa::Sse41 => self.narrow(opcode::TO_F16, bytes, Some(NEAREST_EVEN)),
             DataType::Bf16 if asm.isa() >= Isa::Avx512Bf16 => self.narrow(opcode::TO_BF16, bytes, None),
+            // What is too high converts to `u32::MAX`, which then saturates.
+            DataType::U8 if asm.has_masks() => {
+                self = self.max(asm.zero()).unary(opcode::TO_UNSIGNED);
+                self.narrow(opcode::NARROW_TO_U8, bytes / 2, None);
+            }
             _ => return self.encode(data_type).store_codes(data_type, runs),
         }
         asm.store_runs(&self, runs);

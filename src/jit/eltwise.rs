@@ -54,7 +54,7 @@ impl<'a> Vector<'a> {
                 n / denominator * x
             }
             Pow => self.power(beta).scaled(alpha),
-            Relu if alpha == 0.0 => self.at_least(0.0),
+            Relu if alpha == 0.0 => asm.zero().max(self),
             Relu if alpha > 0.0 && alpha <= 1.0 => (&self * alpha).max(self),
             Relu => self.prelu(asm.vector(alpha)),
             Round => self.round(Rounding::NearestEven),

@@ -6,6 +6,7 @@
 
 mod assembler;
 mod bits;
+mod bytes;
 mod code;
 mod convert;
 mod eltwise;
@@ -19,6 +20,7 @@ mod transpose;
 mod vector;
 
 pub use assembler::{Address, Asm};
+pub use bytes::BytePlaces;
 pub use code::{Generator, Kernel};
 pub use convert::is_costly;
 pub use lanes::{Fold, lane_selector};

@@ -20,6 +20,8 @@ pub enum Step {
     },
     /// `value = algorithm(value, operand)`.
     Binary(BinaryAlgorithm, usize),
+    /// Divides by a scale: through its reciprocal, if many values share it.
+    Unscale(usize),
     /// `value` where `condition` is not zero, `other` elsewhere.
     Select {
         other: usize,
@@ -58,7 +60,7 @@ impl Step {
                 HardSigmoid | HardSwish | PositiveSqrt | Sqrt => 4,
                 _ => 20,
             },
-            Self::Binary(BinaryAlgorithm::Divide, _) => 6,
+            Self::Binary(BinaryAlgorithm::Divide, _) | Self::Unscale(_) => 6,
             Self::Binary(..) | Self::ScaleOperand { .. } | Self::Sum { .. } => 1,
             Self::Select { .. } | Self::Keep(_) | Self::Prelu(_) => 3,
             Self::Dither { .. } | Self::InverseThreeQuarterPower => 20,
@@ -72,6 +74,7 @@ impl Step {
             Self::InverseThreeQuarterPower => value.inverse_three_quarter_power(),
             Self::ScaleOperand { .. } => value,
             Self::Binary(algorithm, operand) => value.binary(algorithm, load(operand)),
+            Self::Unscale(operand) => value / load(operand),
             Self::Select { other, condition } => {
                 let is_false = load(condition).compare(Comparison::Equal, 0.0);
                 value.replace_where(&is_false, load(other))
@@ -102,14 +105,60 @@ impl Epilogue {
         self.0.iter().map(Step::cost).sum()
     }
 
+    /// The steps from `first` on, without a last one that saturating to `output` makes needless.
+    pub fn rest(&self, first: usize, output: DataType) -> Self {
+        let rectifies = self.0.last() == Some(&Step::Eltwise(Eltwise::new(EltwiseAlgorithm::Relu, 0.0, 0.0)));
+        Self(self.0[first..self.0.len() - usize::from(rectifies && output == DataType::U8)].to_vec())
+    }
+
     /// Emits the steps. `load` gives an operand's values for the same lanes as `value`.
     pub fn apply<'a>(&self, value: Vector<'a>, load: &dyn Fn(usize) -> Vector<'a>) -> Vector<'a> {
-        let scaled = |wanted| {
-            self.0.iter().fold(load(wanted), |loaded, step| match *step {
-                Step::ScaleOperand { operand, scale } if operand == wanted => loaded * load(scale),
-                _ => loaded,
-            })
-        };
-        self.0.iter().fold(value, |value, step| step.apply(value, &scaled))
+        self.0.iter().fold(value, |value, step| step.apply(value, &|operand| self.scaled(operand, load)))
+    }
+
+    /// Emits each step for all `values` in turn. An operand that `is_shared` by them is loaded once, and the result
+    /// does not depend on how many they are. `load` takes an operand and the number of a value.
+    pub fn apply_together<'a>(
+        &self,
+        mut values: Vec<Vector<'a>>,
+        is_shared: &dyn Fn(usize) -> bool,
+        load: &dyn Fn(usize, usize) -> Vector<'a>,
+    ) -> Vec<Vector<'a>> {
+        use BinaryAlgorithm::{Add, Multiply};
+        let load = |operand: usize, index: usize| self.scaled(operand, &|operand| load(operand, index));
+        let mut steps = &self.0[..];
+        while let Some((step, rest)) = steps.split_first() {
+            steps = rest;
+            let each = values.into_iter();
+            values = match (*step, rest) {
+                (Step::Binary(Multiply, scale), &[Step::Binary(Add, shift), ..])
+                    if is_shared(scale) && is_shared(shift) =>
+                {
+                    let (scale, shift) = (load(scale, 0), load(shift, 0));
+                    steps = &rest[1..];
+                    each.map(|value| value.mul_add(&scale, &shift)).collect()
+                }
+                (Step::Binary(algorithm @ (Add | Multiply), operand), _) if is_shared(operand) => {
+                    let other = load(operand, 0);
+                    each.map(|value| if algorithm == Add { value + &other } else { value * &other }).collect()
+                }
+                (Step::Unscale(operand), _) if is_shared(operand) => {
+                    let scale = load(operand, 0);
+                    let reciprocal = scale.asm().vector(1.0) / scale;
+                    each.map(|value| value * &reciprocal).collect()
+                }
+                _ => {
+                    each.enumerate().map(|(index, value)| step.apply(value, &|operand| load(operand, index))).collect()
+                }
+            };
+        }
+        values
+    }
+
+    fn scaled<'a>(&self, wanted: usize, load: &dyn Fn(usize) -> Vector<'a>) -> Vector<'a> {
+        self.0.iter().fold(load(wanted), |loaded, step| match *step {
+            Step::ScaleOperand { operand, scale } if operand == wanted => loaded * load(scale),
+            _ => loaded,
+        })
     }
 }

@@ -131,6 +131,9 @@ impl Fusion {
         let attributes = planner.attributes;
         let (scales, zero_points) = (planner.scales(of, &self.dims)?, planner.zero_points(of, &self.dims)?);
         self.combine_quantization(BinaryAlgorithm::Divide, scales, attributes.scales(of))?;
+        if let Some(step) = self.epilogue.0.last_mut().filter(|_| scales.is_present()) {
+            *step = Step::Unscale(self.operands.len() - 1);
+        }
         self.combine_quantization(BinaryAlgorithm::Add, zero_points, attributes.zero_points(of))
     }
 

@@ -277,24 +277,41 @@ impl<'a> Emitter<'a> {
             }
             _ => false,
         };
-        let (exact, rest) = gemm.epilogue.0.split_at(gemm.epilogue.0.iter().take_while(is_exact).count());
-        let (epilogue, stays_integer) = (Epilogue(rest.to_vec()), rest.is_empty() && output_type == DataType::S32);
-        let stays_integer = stays_integer && gemm.product.is_integer();
-        let result = |(index, sum): (usize, Result<Vector<'a>, Address>)| {
+        let exact = &gemm.epilogue.0[..gemm.epilogue.0.iter().take_while(is_exact).count()];
+        let epilogue = gemm.epilogue.rest(exact.len(), output_type);
+        let stays_integer = epilogue.0.is_empty() && output_type == DataType::S32 && gemm.product.is_integer();
+        let prepare = |(index, sum): (usize, Result<Vector<'a>, Address>)| {
             let integers = |operand: usize| asm.gather_integers(DataType::S32, &lanes(1 + operand, index).0);
             let value = exact.iter().fold(sum.unwrap_or_else(|slot| asm.vector(slot)), |value, step| match *step {
                 Step::Binary(BinaryAlgorithm::Add, operand) => value.integer_add(integers(operand)),
                 Step::Binary(_, operand) => value.integer_subtract(integers(operand)),
                 _ => value,
             });
-            let value = if gemm.product.is_integer() && !stays_integer { value.into_float() } else { value };
-            let load = |operand: usize| asm.gather(gemm.streams[1 + operand].data_type, &lanes(1 + operand, index).0);
-            epilogue.apply(value, &load)
+            if gemm.product.is_integer() && !stays_integer { value.into_float() } else { value }
+        };
+        // For sums in the same columns.
+        let results = |sums: Vec<(usize, Result<Vector<'a>, Address>)>| {
+            let indices: Vec<usize> = sums.iter().map(|sum| sum.0).collect();
+            let load = |operand: usize, value: usize| {
+                asm.gather(gemm.streams[1 + operand].data_type, &lanes(1 + operand, indices[value]).0)
+            };
+            let is_shared = |operand: usize| gemm.streams[1 + operand].row_map.is_none();
+            epilogue.apply_together(sums.into_iter().map(prepare).collect(), &is_shared, &load)
+        };
+        let result = |sum| results(vec![sum]).remove(0);
+        let store = |index: usize, value: Vector| match stays_integer {
+            true => value.scatter_integers(output_type, &lanes(0, index).0),
+            false => value.scatter(output_type, &lanes(0, index).0),
         };
         let mut sums: Vec<_> = sums.into_iter().enumerate().collect();
+        if is_light && kept == sums.len() && !gemm.rows_adjoin {
+            let mut column = |vector| results(sums.extract_if(.., |sum| sum.0 % self.vectors == vector).collect());
+            let mut columns: Vec<_> = (0..self.vectors).map(|vector| column(vector).into_iter()).collect();
+            let in_order = (0..kept).filter_map(|index| Some((index, columns[index % self.vectors].next()?)));
+            return in_order.for_each(|(index, value)| store(index, value));
+        }
         if !gemm.rows_adjoin {
-            let store = if stays_integer { Vector::scatter_integers } else { Vector::scatter };
-            asm.interleave(sums, |(index, sum)| store(result((index, sum)), output_type, &lanes(0, index).0));
+            asm.interleave(sums, |(index, sum)| store(index, result((index, sum))));
             return;
         }
         // Up to four rows of one vector at a time.

@@ -1,31 +1,14 @@
 //! A kernel's pointers: moving them through loops, and reading and writing vectors at them.
 
-use super::{Arithmetic, COLUMNS, Position, ROWS, Tensor, WEIGHTS, Window, argument, distance};
-use crate::jit::{Address, Asm, Bits, Relation, Scalar, Vector, Word};
+use super::{
+    Arithmetic, COLUMNS, INPUT, OUTPUT, Position, ROWS, SOURCE, Span, Tensor, WEIGHTS, Window, argument, distance,
+};
+use crate::jit::{Address, Asm, Bits, Relation, Scalar, Variable, Vector, Word};
 use crate::memory::DataType;
 use arrayvec::ArrayVec;
 
 /// General registers left for counters and for pointers that live on the stack.
 const SPARE_SCALARS: usize = 8;
-
-enum Variable<'a> {
-    Register(Scalar<'a>),
-    Stack(Address),
-}
-
-impl<'a> Variable<'a> {
-    /// In a register if that leaves `spare` of them free.
-    fn new(asm: &'a Asm, value: Address, spare: usize) -> Self {
-        if asm.free_scalars() > spare { Self::Register(asm.scalar(value)) } else { Self::Stack(asm.variable(value)) }
-    }
-
-    fn word(&self) -> Word {
-        match self {
-            Self::Register(register) => register.into(),
-            Self::Stack(slot) => (*slot).into(),
-        }
-    }
-}
 
 /// A vector's place in a tile.
 #[derive(Clone, Copy, Default)]
@@ -37,6 +20,26 @@ pub struct Spot {
 
 /// The bytes by which a loop moves a tensor's pointer.
 type Step<'s> = &'s dyn Fn(&Tensor) -> isize;
+
+/// A pointer that runs through the rows after a call's own, as fast as the tiles use those up.
+pub struct Stream<'a> {
+    pointer: Scalar<'a>,
+    tensor: usize,
+}
+
+impl Stream<'_> {
+    pub fn fetch(&self, asm: &Asm, window: &Window, span: &Span) {
+        let strides = if self.tensor == SOURCE {
+            span.advance[INPUT] / span.advance[OUTPUT] * window.row_advance[INPUT]
+        } else {
+            1
+        };
+        let bytes =
+            window.tensors[self.tensor].data_type.bytes(window.channels * span.outputs.len()) * strides as usize;
+        (0..bytes).step_by(64).for_each(|line| asm.prefetch_far(self.pointer.at(line)));
+        asm.advance(&self.pointer, bytes);
+    }
+}
 
 pub struct Cursor<'a> {
     pub asm: &'a Asm,
@@ -78,6 +81,15 @@ impl<'a> Cursor<'a> {
         self.returning(step, &mut || self.advance(count, step, body));
     }
 
+    pub fn stream(&self, tensor: usize) -> Stream<'a> {
+        let along = |step| distance(self.window.tensors[tensor].steps[ROWS], step);
+        let pointer = self.asm.scalar(self.asm.argument(argument::ROW_TILES));
+        pointer.multiply(along(self.window.row_advance));
+        self.asm.advance(&pointer, along(self.window.row_step) * (self.window.rows as isize - 1));
+        self.asm.advance(&pointer, self.pointers[tensor].word());
+        Stream { pointer, tensor }
+    }
+
     /// Vectors in a group.
     pub fn vectors(&self) -> usize {
         self.window.channels.div_ceil(self.window.lanes)
@@ -95,7 +107,7 @@ impl<'a> Cursor<'a> {
         row.wrapping_add(distance(steps[COLUMNS], spot.column)).wrapping_add(vectors[spot.vector])
     }
 
-    fn with_address<T>(&self, tensor: usize, spot: Spot, body: impl FnOnce(Address) -> T) -> T {
+    pub fn with_address<T>(&self, tensor: usize, spot: Spot, body: impl FnOnce(Address) -> T) -> T {
         match &self.pointers[tensor] {
             Variable::Register(register) => body(register.at(0).offset(self.offset(tensor, spot))),
             Variable::Stack(slot) => body(self.asm.scalar(*slot).at(0).offset(self.offset(tensor, spot))),
@@ -107,7 +119,7 @@ impl<'a> Cursor<'a> {
         let Tensor { data_type, lane_step, .. } = self.window.tensors[tensor];
         let is_ready = match self.window.formula.arithmetic {
             Arithmetic::Float | Arithmetic::CarefulFloat => data_type == DataType::F32,
-            Arithmetic::Integer => data_type == DataType::S32,
+            Arithmetic::Integer | Arithmetic::Quads => data_type == DataType::S32,
             Arithmetic::Bytes => true,
         };
         let is_whole = lane_step as usize * self.lanes(spot.vector) == 4 * self.asm.lanes();
@@ -134,6 +146,13 @@ impl<'a> Cursor<'a> {
                 (false, false) => asm.gather(data_type, &each()),
             }
         })
+    }
+
+    /// As [`Self::load`]. Nothing else would fetch the next group's weights in time.
+    pub fn load_weights(&self, spot: Spot, integer: bool) -> Vector<'a> {
+        let next = self.window.tensors[WEIGHTS].group_step;
+        self.with_address(WEIGHTS, spot, |address| self.asm.prefetch(address.offset(next)));
+        self.load(WEIGHTS, spot, integer)
     }
 
     /// Stores f32, or else s32, in a tensor whose channels are adjacent.

@@ -6,6 +6,7 @@
 
 mod cursor;
 mod finish;
+mod quads;
 mod tile;
 
 use crate::jit::{Asm, Generator};
@@ -74,6 +75,8 @@ pub enum Arithmetic {
     /// A maximum keeps a NaN, at three times the cost.
     CarefulFloat,
     Integer,
+    /// Products of 8-bit integers, four taps at a time. Needs VNNI, 16 lanes, and zero points of the source's type.
+    Quads,
     /// The maximum of 8-bit integers, four to a lane.
     Bytes,
 }
@@ -116,7 +119,7 @@ pub struct Tensor {
     pub steps: [Position; AXES],
 }
 
-/// Loops over tiles of rows, tiles of columns and groups of channels. [`Operation::Correlate`] has the groups outermost.
+/// Loops over tiles of rows, tiles of columns and groups of channels.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Window {
     pub formula: Formula,
@@ -133,8 +136,12 @@ pub struct Window {
     pub row_step: Position,
     /// From one tile of rows to the next.
     pub row_advance: Position,
+    /// The loop over groups is outside those over tiles, rather than inside.
+    pub groups_outside: bool,
     /// From left to right.
     pub spans: Vec<Span>,
+    /// Tensors with channels last whose next rows [`Operation::Correlate`] fetches, in the order of their addresses.
+    pub fetched: Vec<usize>,
 }
 
 /// The bytes that a move adds to an address.
@@ -151,6 +158,13 @@ impl Operation {
 
     pub fn correlates(self) -> bool {
         matches!(self, Self::Correlate { .. })
+    }
+}
+
+impl Arithmetic {
+    /// Whether the sums are s32.
+    pub fn is_integer(self) -> bool {
+        matches!(self, Self::Integer | Self::Quads)
     }
 }
 
@@ -184,7 +198,17 @@ impl Generator for Window {
         };
         let words = if self.formula.arithmetic == Arithmetic::Bytes { self.lanes / 4 } else { self.lanes };
         asm.narrowed(words, || match self.formula.operation {
-            Operation::Correlate { totals } => groups(&mut || tile::correlate(&cursor, totals, image)),
+            Operation::Correlate { totals } => {
+                let streams: Vec<_> = self.fetched.iter().map(|&tensor| cursor.stream(tensor)).collect();
+                let image = |tile: &mut dyn FnMut(&Span)| {
+                    image(&mut |span| {
+                        streams.iter().for_each(|stream| stream.fetch(asm, self, span));
+                        tile(span);
+                    });
+                };
+                groups(&mut || tile::correlate(&cursor, totals, image));
+            }
+            _ if self.groups_outside => groups(&mut || image(&mut |span| tile::combine(&cursor, span))),
             _ => image(&mut |span| groups(&mut || tile::combine(&cursor, span))),
         });
     }

@@ -1,11 +1,12 @@
 //! The arithmetic of one tile, with its sums in registers.
 
 use super::cursor::{Cursor, Spot};
-use super::finish::finish;
-use super::{AXES, Arithmetic, COLUMNS, DESTINATION, INPUT, OPERANDS, OUTPUT, Operation, Position, ROWS, SOURCE};
+use super::finish::{finish, is_uniform};
+use super::quads::Quads;
+use super::{AXES, Arithmetic, DESTINATION, INPUT, OPERANDS, OUTPUT, Operation, Position, SOURCE};
 use super::{Span, TAP, Tensor, WEIGHTS, argument, distance};
 use crate::jit::{Bits, Comparison, Operand, Vector};
-use crate::kernel::epilogue::{Epilogue, Step};
+use crate::kernel::epilogue::Step;
 use crate::memory::{BinaryAlgorithm, DataType};
 
 /// A register for each row, column and vector of a tile.
@@ -34,7 +35,7 @@ impl<'a> Grid<'a> {
 }
 
 /// The indices that terms have on one side, in order.
-fn indices<'t>(terms: impl IntoIterator<Item = &'t Position>, side: usize) -> Vec<isize> {
+pub fn indices<'t>(terms: impl IntoIterator<Item = &'t Position>, side: usize) -> Vec<isize> {
     let mut indices: Vec<isize> = terms.into_iter().map(|term| term[side]).collect();
     indices.sort_unstable();
     indices.dedup();
@@ -116,7 +117,7 @@ fn take_terms<'a>(cursor: &Cursor<'a>, span: &Span, sums: &Grid<'a>, winners: Op
     let first_number = numbered.then(|| cursor.first_tap_number());
     let mut factor = |spot| match first_number {
         Some(first) => Some(cursor.tap_number(first, spot)),
-        None => formula.operation.has_factors().then(|| cursor.load(WEIGHTS, spot, integer)),
+        None => formula.operation.has_factors().then(|| cursor.load_weights(spot, integer)),
     };
     for vector in 0..cursor.vectors() {
         let mut zero_point = None;
@@ -172,8 +173,7 @@ fn bias(cursor: &Cursor) -> Option<usize> {
         && formula.arithmetic == Arithmetic::Float
         && !formula.keeps_whole_numbers;
     let &Step::Binary(BinaryAlgorithm::Add, operand) = formula.epilogue.0.first()? else { return None };
-    let steps = cursor.window.tensors[OPERANDS + operand].steps;
-    (is_float_sum && [steps[ROWS], steps[COLUMNS]] == [[0; 3]; 2]).then_some(OPERANDS + operand)
+    Some(OPERANDS + operand).filter(|&tensor| is_float_sum && is_uniform(cursor, tensor))
 }
 
 /// Computes and stores a tile of outputs.
@@ -181,12 +181,15 @@ pub fn combine(cursor: &Cursor, span: &Span) {
     let (asm, formula) = (cursor.asm, &cursor.window.formula);
     let first_term = |spot: Spot| span.terms.iter().find(|term| term[OUTPUT] == spot.column[OUTPUT]);
     let bias = bias(cursor);
+    let load = |vector| bias.map(|bias| cursor.load(bias, Spot { vector, ..Spot::default() }, false));
+    let biases: Vec<Vector> = (0..cursor.vectors()).filter_map(load).collect();
     let sums = Grid::new(cursor, OUTPUT, span.outputs.clone(), |spot| match (formula.operation, bias) {
         (Operation::Maximum { .. }, _) if first_term(spot).is_none() => asm.vector(Bits(formula.lowest)),
         (Operation::Maximum { .. }, _) => asm.broadcast_bytes(asm.argument(argument::FLOOR), 4),
-        (_, Some(bias)) => cursor.load(bias, spot, false),
+        (_, Some(_)) => biases[spot.vector].copy(),
         (_, None) => asm.zero(),
     });
+    drop(biases);
     let winners = if let Operation::Maximum { indices: Some(operand) } = formula.operation {
         let first = cursor.first_tap_number();
         let number = |spot| cursor.tap_number(first, Spot { column: *first_term(spot).unwrap_or(&[0; 3]), ..spot });
@@ -194,11 +197,17 @@ pub fn combine(cursor: &Cursor, span: &Span) {
     } else {
         None
     };
-    repeat_taps(cursor, 0, &mut || take_terms(cursor, span, &sums, winners.as_ref().map(|(_, grid)| grid)));
+    if formula.arithmetic == Arithmetic::Quads {
+        let quads = Quads::new(cursor);
+        repeat_taps(cursor, 0, &mut || quads.take_terms(span, &|spot| sums.at(spot)));
+        sums.cells.iter().for_each(|(spot, sum)| quads.correct(*spot, sum));
+    } else {
+        repeat_taps(cursor, 0, &mut || take_terms(cursor, span, &sums, winners.as_ref().map(|(_, grid)| grid)));
+    }
     if let Some((tensor, winners)) = winners {
         winners.cells.into_iter().for_each(|(spot, winner)| cursor.store(tensor, spot, winner, true));
     }
-    finish(cursor, sums.cells, &Epilogue(formula.epilogue.0[bias.is_some().into()..].to_vec()));
+    finish(cursor, sums.cells, bias.is_some().into());
 }
 
 /// Keeps a sum for each tap while `image` emits the loops over tiles, then adds the sums to the weights.

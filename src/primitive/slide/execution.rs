@@ -7,7 +7,7 @@ use super::view::{Region, Transfer};
 use super::{Line, Pass, Slide};
 use crate::error::Result;
 use crate::jit::Kernel;
-use crate::kernel::window::{AXES, Arithmetic, COLUMNS, DEPTH, Formula, INPUT, MEMBERS, MOST_SPANS, OPERANDS};
+use crate::kernel::window::{AXES, Arithmetic, COLUMNS, DEPTH, Formula, INPUT, MEMBERS, MOST_SPANS, OPERANDS, SOURCE};
 use crate::kernel::window::{Operation, Position, ROWS, TAP, WEIGHTS, Window, argument};
 use crate::memory::MAX_POST_OPS;
 use crate::primitive::Execution;
@@ -52,6 +52,8 @@ impl Pass {
             row_step: if correlates { line.tap_step() } else { line.advance() },
             row_advance: times(line.advance(), if correlates { 1 } else { rows }),
             spans: columns.spans.clone(),
+            groups_outside: self.views[SOURCE].block() > 1,
+            fetched: self.fetched.iter().copied().filter(|_| tall).collect(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Slides a window over whole images: the plan that pooling and depthwise convolution share.
 //!
 //! Vectors lie across channels. A thread takes one box of channels and pixels at a time, and a tensor whose channels
-//! are not adjacent, or that would be converted many times over, passes through a buffer of the size of a box.
+//! are not adjacent, or whose type is costly to load, passes through a buffer of the size of a box.
 
 mod execution;
 mod line;
@@ -53,6 +53,8 @@ struct Pass {
     columns: Vec<Columns>,
     /// For [`Operation::Correlate`]: on each axis, a tap that meets every output.
     counted_taps: Option<[usize; AXES]>,
+    /// As in [`crate::kernel::window::Window`].
+    fetched: Vec<usize>,
 }
 
 pub struct Slide {
@@ -76,7 +78,18 @@ impl Pass {
         let counted_taps =
             counted_taps.filter(|taps| !taps.contains(&None)).map(|taps| taps.map(Option::unwrap_or_default));
         let interiors = lines.each_ref().map(Line::interior);
-        Self { formula, lines, interiors, views, outer, shared, shape, columns: Vec::new(), counted_taps }
+        Self {
+            formula,
+            lines,
+            interiors,
+            views,
+            outer,
+            shared,
+            shape,
+            columns: Vec::new(),
+            counted_taps,
+            fetched: Vec::new(),
+        }
     }
 
     fn is_buffer(&self, tensor: usize) -> bool {
@@ -91,26 +104,22 @@ impl Pass {
         }
     }
 
-    /// Sends the tensors that kernels cannot use as they are, or not as fast, through buffers.
+    /// Sends the tensors that kernels cannot use as they are through buffers.
     fn stage(&mut self, isa: Isa, lanes: usize, channels: usize) {
-        let pixels: f64 = self.lines[DEPTH..].iter().map(|line| line.outputs() as f64).product();
-        let strides: f64 = self.lines.iter().map(|line| line.extents()[INPUT] as f64 / line.outputs() as f64).product();
-        let loads = self.iterations() * self.loads(isa.registers() / 2) / strides;
         for index in 0..self.views.len() {
             let view = &self.views[index];
             let is_in_loop =
                 index == SOURCE || index == if self.formula.operation.correlates() { DESTINATION } else { WEIGHTS };
-            let is_repeated = match index {
-                SOURCE => self.conversion(view.data_type) * (loads - 1.0) > 6.0,
-                WEIGHTS => self.conversion(view.data_type) > 0.0 && pixels > 100.0,
-                _ => false,
-            };
             let is_spread = channels > 1 && view.lane_step() != 0 && !view.has_adjacent_channels();
             let is_unfit = (2..lanes).contains(&view.block())
                 || is_spread && (index < OPERANDS || view.is_spatial())
                 || is_in_loop && is_costly(isa, view.data_type);
-            if view.slot.is_present() && !self.is_buffer(index) && (is_unfit || is_repeated) {
-                let is_kept = view.data_type == DataType::S32 || self.formula.arithmetic == Arithmetic::Bytes;
+            if view.slot.is_present() && !self.is_buffer(index) && is_unfit {
+                let is_kept = match self.formula.arithmetic {
+                    Arithmetic::Bytes => true,
+                    Arithmetic::Quads if index == SOURCE || index == WEIGHTS => true,
+                    _ => view.data_type == DataType::S32,
+                };
                 let data_type = if is_kept { view.data_type } else { DataType::F32 };
                 let buffer = view.buffer(data_type, lanes, &[[1; 3]; AXES]).0;
                 self.outer[index] = Some(std::mem::replace(&mut self.views[index], buffer));
@@ -127,7 +136,7 @@ impl Job {
         let (mut apart, mut pixels) = (0.0, lines.iter().map(|line| line.extents()[INPUT] as f64).product::<f64>());
         for line in axes.iter().map(|&axis| &lines[axis]) {
             pixels *= line.outputs() as f64 / line.extents()[INPUT] as f64;
-            apart += pixels * (line.density() + 3.0);
+            apart += pixels * (line.density() + 3 as f64);
         }
         let together: f64 = lines.iter().map(|line| line.outputs() as f64 * line.density()).product();
         if formula.operation.has_factors()
@@ -178,7 +187,6 @@ impl Job {
         let blocks = self.views[..WEIGHTS].iter().map(View::block).filter(|&block| block >= 8);
         let lanes = blocks.fold(widest.min(channels.next_power_of_two().max(4)), usize::min);
         let channels_outside = !self.views[SOURCE].has_adjacent_channels() || self.views[SOURCE].block() > 1;
-        let is_blocked = self.views[SOURCE].block() > 1;
         let mut extents = self.lines.map(|line| line.outputs());
         let members = std::mem::replace(&mut extents[MEMBERS], channels);
 
@@ -196,7 +204,7 @@ impl Job {
         });
         let units = [if splits_blocks { group } else { block }, 1, 1, width];
         let mut sizes = std::array::from_fn(|dimension| extents[dimension].max(1).next_multiple_of(units[dimension]));
-        if splits_blocks || is_blocked {
+        if splits_blocks {
             sizes[MEMBERS] = units[MEMBERS];
         }
 
@@ -210,6 +218,13 @@ impl Job {
                 Work { passes: &passes, target: Target { threads, ..target }, batch, cycles }.tiling(tiling, units);
         }
         let parts = threads.min(batch * tiling.boxes()).max(1);
+
+        // A group at a time, a correlation would read its boxes in an order that the processor cannot foresee.
+        let is_far = |view: &View| view.block() == 1 && view.batch_step as usize * batch > parts * target.l2_bytes / 2;
+        let is_fetched = |&tensor: &usize| !passes[0].is_buffer(tensor) && is_far(&passes[0].views[tensor]);
+        if correlates && tiling.channels() >= channels {
+            passes[0].fetched = [SOURCE, DESTINATION].into_iter().filter(is_fetched).collect();
+        }
 
         let (mut outputs, mut handed_on) = (tiling.outputs(members), Slot::ABSENT);
         for pass in passes.iter_mut().rev() {

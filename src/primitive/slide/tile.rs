@@ -1,13 +1,13 @@
 //! The shape of the tile that a kernel keeps in registers, chosen by its estimated cycles.
 
 use super::{Line, Pass};
-use crate::kernel::window::{Arithmetic, COLUMNS, DESTINATION, Operation, ROWS, SOURCE, Span};
+use crate::kernel::window::{Arithmetic, COLUMNS, DESTINATION, INPUT, Operation, ROWS, SOURCE, Span};
 use crate::memory::DataType;
 use crate::runtime::Isa;
 use std::ops::Range;
 
-/// Factors that a tile leaves registers for.
-const HELD_FACTORS: usize = 3;
+const WIDEST: usize = 14;
+const CACHE_WAYS: usize = 8;
 /// Instructions of one kind that start in a cycle.
 const PORTS: f64 = 2.0;
 const LATENCY: f64 = 4.0;
@@ -40,11 +40,21 @@ fn even(extent: usize, most: usize) -> usize {
 }
 
 impl Pass {
+    /// Factors that a tile leaves registers for. The inputs are loaded, and converted, once for each such set.
+    fn held_factors(&self, isa: Isa) -> usize {
+        even(self.lines[COLUMNS].density().ceil() as usize, isa.registers() / 4)
+    }
+
     /// Sums for each row and vector of a tile.
     fn room(&self, isa: Isa, shape: Shape) -> usize {
         let operation = self.formula.operation;
-        let held = if operation.has_factors() { HELD_FACTORS } else { 0 };
-        let registers = isa.registers() - self.formula.working_registers(isa) - held;
+        let held = match self.formula.arithmetic {
+            // Rotated weights, a ring for each row and a correction for each vector.
+            Arithmetic::Quads => 4 + shape.rows + shape.vectors + 1,
+            _ if operation.has_factors() => self.held_factors(isa).max(shape.vectors).max(3),
+            _ => 0,
+        };
+        let registers = isa.registers().saturating_sub(self.formula.working_registers(isa) + held);
         let sums = match operation {
             Operation::Maximum { indices: Some(_) } => registers / 2,
             Operation::Correlate { .. } => registers.saturating_sub(shape.vectors),
@@ -60,6 +70,8 @@ impl Pass {
             return (line.axis.kernel <= room).then(|| even(line.outputs(), 12));
         }
         let period = line.period();
+        // A wider tile is more code, and no faster.
+        let room = room.min(WIDEST.max(2 * line.axis.reach()).max(period));
         (period <= room).then(|| even(line.outputs().div_ceil(period), room / period) * period)
     }
 
@@ -89,24 +101,27 @@ impl Pass {
     }
 
     /// Instructions that turn a loaded vector of a tensor into what the arithmetic takes.
-    pub fn conversion(&self, data_type: DataType) -> f64 {
+    fn conversion(&self, data_type: DataType) -> f64 {
         match (self.formula.arithmetic, data_type) {
-            (Arithmetic::Bytes, _) | (_, DataType::F32) => 0.0,
+            (Arithmetic::Bytes | Arithmetic::Quads, _) | (_, DataType::F32) => 0.0,
             (Arithmetic::Integer, _) | (_, DataType::F16) => 1.0,
             _ => 2.0,
         }
     }
 
     /// How often a tile of `width` loads an input for each output, in one iteration of the loops over taps.
-    pub fn loads(&self, width: usize) -> f64 {
+    fn loads(&self, isa: Isa, width: usize) -> f64 {
         let line = &self.lines[COLUMNS];
-        let passes =
-            if self.formula.operation.has_factors() { (line.density() / HELD_FACTORS as f64).ceil() } else { 1.0 };
+        let passes = if self.formula.operation.has_factors() {
+            (line.density() / self.held_factors(isa) as f64).ceil()
+        } else {
+            1.0
+        };
         (passes * line.capacity(width) as f64 / width as f64).min(line.density())
     }
 
     /// The iterations of the loops over taps.
-    pub fn iterations(&self) -> f64 {
+    fn iterations(&self) -> f64 {
         self.lines[..COLUMNS].iter().map(Line::density).product()
     }
 
@@ -118,7 +133,7 @@ impl Pass {
             self.width(room).filter(|&width| line.axis.reach() < 3 * width + 4 || line.outputs() <= 4 * width);
         let width = unrolled.unwrap_or(room).min(line.outputs()).max(1);
         let outputs = (width * shape.rows * shape.vectors) as f64;
-        let inputs = if unrolled.is_some() { self.loads(width) } else { taps };
+        let inputs = if unrolled.is_some() { self.loads(isa, width) } else { taps };
         let (instructions, latency) = match operation {
             Operation::Maximum { indices: Some(_) } | Operation::Route { .. } => (3.0, LATENCY),
             _ => (1.0, LATENCY),
@@ -132,7 +147,14 @@ impl Pass {
         // An edge that is covered output by output has only the tile's rows and vectors to hide the latency with.
         let edges = if unrolled.is_some() { 0.0 } else { 1.0 - line.interior().len() as f64 / line.outputs() as f64 };
         let waiting = taps * latency * (1.0 / chains + edges / (shape.rows * shape.vectors) as f64);
-        let iteration = (arithmetic / PORTS).max(waiting) + (inputs + factors) / PORTS / 4.0 + 1.0 / outputs;
+        let iteration = if self.formula.arithmetic == Arithmetic::Quads {
+            let (quads, fresh) = ((taps / 4.0).ceil(), line.capacity(width) as f64 / width as f64);
+            let insertions = if unrolled.is_some() { quads * fresh } else { taps };
+            // Insertions into one ring wait for each other.
+            (quads + insertions + 2.0 * factors) / 3.0 + insertions / (2.0 * rows) + 2.0 / outputs
+        } else {
+            (arithmetic / PORTS).max(waiting) + (inputs + factors) / PORTS / 4.0 + 1.0 / outputs
+        };
 
         let row_line = &self.lines[ROWS];
         let tall = if operation.correlates() {
@@ -141,13 +163,15 @@ impl Pass {
             row_line.capacity(shape.rows) as f64 / rows / row_line.density()
         };
         let fetched = self.iterations() * tall.min(1.0) * line.capacity(width) as f64 / width as f64;
+        // Lines that crowd into a few sets of the cache are gone before their next use.
+        let lines = (line.capacity(width) * row_line.capacity(shape.rows) + width * shape.rows) as f64;
+        let step = source.steps[COLUMNS][INPUT].trailing_zeros().clamp(6, 12);
+        let crowding = (lines / (CACHE_WAYS << (12 - step)) as f64 - 0.5).clamp(0.0, 1.5);
         let traffic = |tensor: usize, vectors: f64| {
-            let view = &self.views[tensor];
-            let bytes = (shape.lanes * view.data_type.size()) as f64;
-            // Half a line now and half later is cheap only if the line is still there.
-            let is_split = bytes * (shape.vectors as f64) < 64.0
-                && view.steps[COLUMNS].iter().any(|step| step % 256 == 0 && *step != 0);
-            vectors * bytes * if is_split || view.block() > shape.lanes * shape.vectors { 2.0 } else { 1.0 } / FILL_RATE
+            let (view, group) = (&self.views[tensor], shape.lanes * shape.vectors);
+            let unused = 64.0 / (group * view.data_type.size()).min(64) as f64 - 1.0;
+            let repeats = if view.block() > group { 2.0 } else { 1.0 + crowding * (0.25 + unused.min(1.0)) };
+            vectors * repeats * (shape.lanes * view.data_type.size()) as f64 / FILL_RATE
         };
         let total =
             self.iterations() * iteration + overhead / outputs + traffic(SOURCE, fetched) + traffic(DESTINATION, 2.0);

@@ -8,6 +8,7 @@ use std::ops::Range;
 /// A box's dimensions are the window's axes, with the channels in the place of the members, which are never cut.
 const CHANNELS: usize = MEMBERS;
 const CYCLES_PER_BOX: f64 = 150.0;
+const CYCLES_PER_SHARED_PIXEL: f64 = 400.0;
 /// What starting to read somewhere else costs, in bytes read.
 const SEEK_BYTES: f64 = 256.0;
 
@@ -129,12 +130,22 @@ impl Work<'_> {
         (cycles + moved / 32.0 + spilling, buffered + streamed)
     }
 
+    /// Cycles lost where threads write different channels of the same pixels: each fetches the other's lines too.
+    fn contention(&self, tiling: &Tiling) -> f64 {
+        let last = &self.passes[self.passes.len() - 1];
+        let output = last.outer[DESTINATION].as_ref().unwrap_or(&last.views[DESTINATION]);
+        let is_channels_last = output.has_adjacent_channels() && output.block() == 1 && last.is_written(DESTINATION);
+        let apart = self.batch * if tiling.channels_outside { 1 } else { tiling.boxes() / tiling.count(CHANNELS) };
+        let is_shared = is_channels_last && tiling.count(CHANNELS) > 1 && !apart.is_multiple_of(self.target.threads);
+        if is_shared { CYCLES_PER_SHARED_PIXEL * tiling.outputs(1).iter().product::<usize>() as f64 } else { 0.0 }
+    }
+
     /// The best of ever smaller boxes, from `largest` on, whose sizes are multiples of `units`.
     pub fn tiling(&self, largest: Tiling, units: [usize; AXES]) -> Tiling {
         let threads = self.target.threads;
         let judged = |tiling: Tiling| {
             let (cycles, bytes) = self.estimate(&tiling);
-            (tiling, cycles * (self.batch * tiling.boxes()).div_ceil(threads) as f64, bytes)
+            (tiling, cycles * (self.batch * tiling.boxes()).div_ceil(threads) as f64 + self.contention(&tiling), bytes)
         };
         let halved = |mut tiling: Tiling, dimension: usize| {
             let size =

@@ -13,6 +13,7 @@ use crate::primitive::fusion::Tensor;
 use crate::primitive::slide::{Job, Line, Slide, Sweep, View, image_view, is_regular};
 use crate::primitive::{Execution, Operation, Plan, Planner};
 use crate::runtime::{Isa, parallel};
+use std::ops::RangeInclusive;
 use std::sync::{Arc, OnceLock};
 
 /// An f32 holds every whole number up to this.
@@ -46,9 +47,8 @@ pub fn plan(job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>> {
         conversions.input(planner, &mut weights, wanted)?;
     }
     // Products of 8-bit integers are summed as floats, which is faster, as long as no sum can be rounded.
-    let is_int8 = input.desc.data_type().is_integer();
-    let largest_input = EXACT_SUM / LARGEST_BYTES[0] / (shape.taps() * members.0);
-    let is_exact = !is_int8 || largest_input >= LARGEST_BYTES[1];
+    let (source_type, is_int8) = (input.desc.data_type(), input.desc.data_type().is_integer());
+    let margin = (EXACT_SUM / LARGEST_BYTES[0] / (shape.taps() * members.0)) as i64 - LARGEST_BYTES[1] as i64;
 
     let mut view = |tensor, side, is_written| {
         let members = if side == INPUT { members.0 } else { members.1 };
@@ -61,7 +61,14 @@ pub fn plan(job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>> {
     let operation =
         window::Operation::Products { zero_points: zero_points.is_some().then_some(views.len() - OPERANDS) };
     views.extend(zero_points.clone().map(|tensor| view(tensor, INPUT, false)).transpose()?);
-    let arithmetic = if is_exact { Arithmetic::Float } else { Arithmetic::Integer };
+    let fills_vectors = shape.groups > 8 && views[..2].iter().all(|view| view.block() != 8);
+    let (arithmetic, exact_zero_points) = match source_type {
+        DataType::U8 | DataType::S8 if planner.target.isa >= Isa::Avx512Vnni && fills_vectors && 1 > 0 => {
+            (Arithmetic::Quads, if source_type == DataType::U8 { 0..=255 } else { -128..=127 })
+        }
+        _ if is_int8 && margin < 0 => (Arithmetic::Integer, i64::MIN..=i64::MAX),
+        _ => (Arithmetic::Float, -margin..=margin),
+    };
     let formula = Formula {
         operation,
         arithmetic,
@@ -71,31 +78,32 @@ pub fn plan(job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>> {
     };
     let lines = lines(&shape, members, pass == Pass::Scatter);
     let slide = Arc::new(Job { formula, batch: shape.batch, channels: shape.groups, lines, views }.plan(planner));
-    zero_points.take_if(|tensor| !is_exact || tensor.desc.is_empty());
-    Ok(Box::new(DepthwisePlan { slide, conversions, zero_points, largest_input }))
+    zero_points.take_if(|tensor| tensor.desc.is_empty());
+    Ok(Box::new(DepthwisePlan { slide, conversions, zero_points, exact_zero_points }))
 }
 
 #[derive(Clone)]
 struct DepthwisePlan {
     slide: Arc<Slide>,
     conversions: Conversions,
-    /// Those that floats are exact with only while no input, less its zero point, passes `largest_input`.
     zero_points: Option<Tensor>,
-    largest_input: usize,
+    /// Those that the slide's own arithmetic is exact with.
+    exact_zero_points: RangeInclusive<i64>,
 }
 
 impl DepthwisePlan {
-    fn floats_are_exact(&self, run: &Execution) -> bool {
+    fn is_exact(&self, run: &Execution) -> bool {
         let Some(Tensor { slot, desc }) = &self.zero_points else { return true };
-        let largest = match desc.data_type() {
-            DataType::S32 => {
-                // SAFETY: the zero points are an array of this many values, with any alignment.
-                let value = |index| unsafe { run.pointer(*slot).cast::<i32>().add(index).read_unaligned() };
-                (0..desc.elements()).map(|index| value(index).unsigned_abs() as usize).max().unwrap_or(0)
+        // SAFETY: the zero points are an array of this many values, with any alignment.
+        let value = |index: usize| unsafe {
+            match desc.data_type() {
+                DataType::S32 => run.pointer(*slot).cast::<i32>().add(index).read_unaligned().into(),
+                DataType::U8 => run.pointer(*slot).add(index).read().into(),
+                DataType::S8 => run.pointer(*slot).cast::<i8>().add(index).read().into(),
+                _ => i64::MAX,
             }
-            _ => LARGEST_BYTES[1],
         };
-        largest + LARGEST_BYTES[1] <= self.largest_input
+        (0..desc.elements()).all(|index| self.exact_zero_points.contains(&value(index)))
     }
 }
 
@@ -115,7 +123,7 @@ struct Depthwise {
 impl Operation for Depthwise {
     fn execute(&self, run: &Execution) -> Result<()> {
         let DepthwisePlan { slide, conversions, .. } = &self.plan;
-        let sweep = match self.plan.floats_are_exact(run) {
+        let sweep = match self.plan.is_exact(run) {
             true => &self.sweep,
             false => self
                 .integer
