@@ -93,8 +93,10 @@ impl super::Problem for Pooling {
         }
         let (input_type, is_plain) = (input.desc.data_type(), views.len() == OPERANDS && formula.epilogue.0.is_empty());
         let is_maximum = self.algorithm == Algorithm::Maximum;
+        // A window that holds nothing gives the destination's lowest value, which the source's type may lack.
+        let gives_foreign_lowest = is_maximum && output.desc.data_type() != input_type && axes.iter().any(may_be_empty);
         formula.arithmetic = match input_type {
-            _ if !forward => Arithmetic::Float,
+            _ if !forward || gives_foreign_lowest => Arithmetic::Float,
             DataType::U8 | DataType::S8 if is_maximum && is_plain && output.desc.data_type() == input_type => {
                 Arithmetic::Bytes
             }
@@ -102,7 +104,8 @@ impl super::Problem for Pooling {
             _ if input_type.is_integer() && is_maximum => Arithmetic::Integer,
             _ => Arithmetic::Float,
         };
-        formula.lowest = lowest(input_type, formula.arithmetic);
+        formula.lowest =
+            lowest(if gives_foreign_lowest { output.desc.data_type() } else { input_type }, formula.arithmetic);
         match indices {
             Some(indices) if !forward => formula.operation = window::Operation::Route { indices },
             _ if is_maximum => formula.operation = window::Operation::Maximum { indices },
@@ -121,13 +124,19 @@ impl super::Problem for Pooling {
     }
 }
 
+/// Whether a window can lie in the padding, or step over the image.
+fn may_be_empty(axis: &Axis) -> bool {
+    let is_empty = |output| axis.taps_inside(output).is_empty();
+    is_empty(0) || is_empty(axis.output - 1) || axis.spacing > axis.input
+}
+
 /// The bits of the least finite value of a type, as the arithmetic holds it.
 fn lowest(data_type: DataType, arithmetic: Arithmetic) -> u32 {
     match data_type {
         DataType::U8 => 0,
         DataType::S8 if arithmetic == Arithmetic::Bytes => 0x8080_8080,
-        DataType::S8 => i8::MIN as u32,
-        DataType::S32 => i32::MIN as u32,
+        DataType::S8 if arithmetic == Arithmetic::Integer => i8::MIN as u32,
+        DataType::S32 if arithmetic == Arithmetic::Integer => i32::MIN as u32,
         DataType::Bf16 => half::bf16::MIN.to_f32().to_bits(),
         DataType::F16 => half::f16::MIN.to_f32().to_bits(),
         DataType::F8E5M2 => (-57344_f32).to_bits(),

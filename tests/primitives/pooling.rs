@@ -68,14 +68,14 @@ impl Case {
         (inputs, count.max(1) as f64)
     }
 
-    fn reference(&self, source: &Tensor, output: &[usize]) -> f64 {
+    fn reference(&self, source: &Tensor, output_type: DataType, output: &[usize]) -> f64 {
         let (inputs, count) = self.window(output);
         let values = inputs.iter().map(|input| source.get(input));
         if self.algorithm != Algorithm::Maximum {
             return f64::from(values.sum::<f64>() as f32 / count as f32);
         }
         let greater = |left: f64, right: f64| if left.is_nan() || left > right { left } else { right };
-        values.reduce(greater).unwrap_or(match source.desc.data_type() {
+        values.reduce(greater).unwrap_or(match output_type {
             F32 => f32::MIN.into(),
             Bf16 => scalar::decode(Bf16, 0xff7f),
             F16 => -65504.0,
@@ -100,7 +100,7 @@ fn forward() {
         let case = Case::random(random);
         let (input, is_maximum) =
             (random.pick(&[F32, F32, F32, Bf16, F16, F8E4M3, U8, S8, S32]), case.algorithm == Algorithm::Maximum);
-        let output = if random.one_in(6) { random.pick(&[F32, U8, S8]) } else { input };
+        let output = if random.one_in(6) { random.pick(&[F32, F16, U8, S8, S32]) } else { input };
         let propagation =
             random.pick(&[Propagation::ForwardInference, Propagation::ForwardInference, Propagation::ForwardTraining]);
         let (problem, mut attributes) = (case.problem(random, propagation, [input, output]), Attributes::default());
@@ -130,7 +130,7 @@ fn forward() {
         } else {
             Tolerance { absolute: 1e-4, relative: 1e-5 }
         };
-        destination.assert_matches(tolerance, |at| operands.finish(at, case.reference(&source, at), 0.0));
+        destination.assert_matches(tolerance, |at| operands.finish(at, case.reference(&source, output, at), 0.0));
     });
 }
 
