@@ -36,7 +36,23 @@ static void primitives(void) {
     REQUIRE(memcmp(before, c.values, sizeof before) == 0);
 }
 
+// The destination is written as its own descriptor says. A source in another layout is refused.
+static void other_layouts(void) {
+    const Tensor rows = TENSOR(dnnl_ab, 2, 3), columns = TENSOR(dnnl_ba, 2, 3);
+    dnnl_primitive_desc_t descriptor;
+    OK(dnnl_eltwise_forward_primitive_desc_create(&descriptor, engine, dnnl_forward_inference, dnnl_eltwise_linear,
+                                                  rows.desc, rows.desc, 2, 1, NULL));
+    KEEP(primitive_desc, descriptor);
+    INVALID(RUN(descriptor, {DNNL_ARG_SRC, columns.memory}, {DNNL_ARG_DST, rows.memory}));
+    INVALID(RUN(descriptor, {DNNL_ARG_DST, columns.memory}));
+    OK(RUN(descriptor, {DNNL_ARG_SRC, rows.memory}, {DNNL_ARG_DST, columns.memory}));
+    for (int i = 0; i < 2 * 3; i++) {
+        NEAR(columns.values[i % 3 * 2 + i / 3], 2 * rows.values[i] + 1);
+    }
+}
+
 static void run_tests(void) {
     descriptors();
     primitives();
+    other_layouts();
 }

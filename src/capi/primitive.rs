@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::*;
 use crate::error::{Error, Result};
 use crate::memory::{Argument, Attributes};
-use crate::primitive::{Descriptor, Given, Primitive};
+use crate::primitive::{Descriptor, Given, Primitive, relayout};
 
 /// # Safety
 /// `descriptor` is null or a live handle.
@@ -110,14 +110,15 @@ pub unsafe extern "C" fn dnnl_primitive_execute(
     // SAFETY: the caller's contract, which covers the buffers of its memory objects.
     boundary(|| unsafe {
         let (primitive, _, arguments) = (borrow(primitive)?, borrow(stream)?, borrow_slice(args, nargs)?);
-        primitive.execute(
+        let find = std::convert::identity(
             #[inline(always)]
             |Argument(wanted)| {
                 let memory =
                     arguments.iter().filter(|entry| entry.arg == wanted).find_map(|entry| entry.memory.as_ref())?;
                 Some(Given { desc: memory.desc(), buffers: std::array::from_fn(|index| memory.handle(index)) })
             },
-        )
+        );
+        primitive.execute(find).or_else(|refusal| relayout::retry(primitive, &find, refusal))
     })
 }
 

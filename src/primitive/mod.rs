@@ -15,6 +15,7 @@ pub mod prelu;
 mod random;
 pub mod rearrange;
 pub mod reduction;
+pub mod relayout;
 pub mod reorder;
 pub mod resampling;
 pub mod rnn;
