@@ -35,6 +35,7 @@ pub mod rnn;
 pub mod settings;
 pub mod types;
 pub mod ukernel;
+mod underlinked;
 mod unserved;
 pub mod version;
 

@@ -21,4 +21,4 @@ pub use cache::Cache;
 pub use isa::Isa;
 pub use rounds::in_rounds;
 pub use target::{Target, outgrows_caches};
-pub use threads::{max_threads, parallel, raises_invalid, share};
+pub use threads::{max_threads, parallel, raises_invalid, set_max_threads, share};

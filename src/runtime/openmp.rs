@@ -7,12 +7,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 
 type Query = extern "C" fn() -> c_int;
+type Setter = extern "C" fn(c_int);
 type Parallel = unsafe extern "C" fn(unsafe extern "C" fn(*mut c_void), *mut c_void, c_uint, c_uint);
 
 /// Entry points that GNU's, LLVM's and Intel's runtimes all have, taken from one of them.
 pub struct Runtime {
     parallel: Parallel,
     max_threads: Query,
+    pub(super) set_threads: Setter,
     in_parallel: Query,
     thread: Query,
     threads: Query,
@@ -82,6 +84,7 @@ impl Runtime {
             Some(Self {
                 parallel: transmute::<*mut c_void, Option<Parallel>>(symbol(c"GOMP_parallel"))?,
                 max_threads: query(c"omp_get_max_threads")?,
+                set_threads: transmute::<*mut c_void, Option<Setter>>(symbol(c"omp_set_num_threads"))?,
                 in_parallel: query(c"omp_in_parallel")?,
                 thread: query(c"omp_get_thread_num")?,
                 threads: query(c"omp_get_num_threads")?,

@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize, fence};
 use std::time::{Duration, Instant};
 
-const MAX_THREADS: usize = 1024;
+pub const MAX_THREADS: usize = 1024;
 /// Long enough to bridge the host's work between two layers of a network.
 const SPIN_TIME: Duration = Duration::from_micros(500);
 /// Some tens of microseconds.

@@ -14,6 +14,15 @@ pub fn max_threads() -> usize {
     team_size()
 }
 
+/// Sizes the calling thread's OpenMP team, or else the pool that all threads share.
+pub fn set_max_threads(threads: usize) {
+    openmp::detect();
+    match openmp::runtime() {
+        Some(runtime) => (runtime.set_threads)(threads as _),
+        None => pool::SIZE.set(threads.min(pool::MAX_THREADS)),
+    }
+}
+
 fn team_size() -> usize {
     openmp::runtime().map_or_else(|| pool::SIZE.get(), openmp::Runtime::max_threads)
 }
