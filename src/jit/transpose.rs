@@ -1,7 +1,9 @@
-//! Loads and stores of up to four adjacent elements at each of several rows: a lane for each row, and a vector for each
+//! Loads and stores of a few adjacent elements at each of several rows: a lane for each row, and a vector for each
 //! column. With `convert` the lanes are f32, and otherwise as from [`Asm::load_integers`].
 
-use super::assembler::{Address, Asm};
+use iced_x86::Code;
+
+use super::assembler::{Address, Asm, Raw};
 use super::convert::lane_runs;
 use super::opcode;
 use super::transfer::{Run, runs};
@@ -33,6 +35,33 @@ fn byte_runs(rows: &[Address], columns: usize) -> (Vec<Run>, usize) {
 }
 
 impl Asm {
+    /// Transposes the 4 x 4 matrix whose elements are the quarters of four vectors of 16 lanes.
+    fn transpose_across<'a>(&'a self, [a, b, c, d]: [Vector<'a>; 4]) -> [Vector<'a>; 4] {
+        let unzip = |low: Vector<'a>, high: Vector<'a>| {
+            [0x88, 0xdd].map(|quarters| {
+                let result = self.undefined();
+                let operands = [self.raw(&result), self.raw(&low), self.raw(&high), Raw::Byte(quarters)];
+                self.emit(Code::EVEX_Vshuff32x4_zmm_k1z_zmm_zmmm512b32_imm8, &operands);
+                result
+            })
+        };
+        let ([even_ab, odd_ab], [even_cd, odd_cd]) = (unzip(a, b), unzip(c, d));
+        let ([first, third], [second, fourth]) = (unzip(even_ab, even_cd), unzip(odd_ab, odd_cd));
+        [first, second, third, fourth]
+    }
+
+    /// Reads each of up to 16 rows once, whole.
+    fn load_square(&self, data_type: DataType, rows: &[Address], columns: usize, convert: bool) -> Vec<Vector<'_>> {
+        let load = if convert { Self::load } else { Self::load_integers };
+        let row = |row: usize| rows.get(row).map_or_else(|| self.zero(), |&at| load(self, data_type, at, columns));
+        let four = |first: usize| self.transpose_quarters(std::array::from_fn(|index| row(first + index)));
+        let mut fours = [0, 4, 8, 12].map(|first| four(first).into_iter());
+        let next = |_| self.transpose_across(fours.each_mut().map(|four| four.next().expect("there are four")));
+        let mut across = [0; 4].map(next).map(|four| four.into_iter());
+        (0..columns).filter_map(|column| across[column % 4].next()).collect()
+    }
+
+    /// More than four columns need a register each.
     pub fn load_transposed(
         &self,
         data_type: DataType,
@@ -40,7 +69,15 @@ impl Asm {
         columns: usize,
         convert: bool,
     ) -> Vec<Vector<'_>> {
-        if data_type.bits() != 8 {
+        if columns > 8 && self.lanes() == 16 {
+            return self.load_square(data_type, rows, columns, convert);
+        } else if columns > 4 {
+            let four = |first: usize| {
+                let rows: Vec<Address> = rows.iter().map(|&row| row + data_type.bytes(first)).collect();
+                self.load_transposed(data_type, &rows, 4.min(columns - first), convert)
+            };
+            return (0..columns).step_by(4).flat_map(four).collect();
+        } else if data_type.bits() != 8 {
             let load = if convert { Self::load_floats } else { Self::load_codes };
             let quarters =
                 [0, 1, 2, 3].map(|first| load(self, data_type, &row_runs(data_type, rows, first, columns, true)));

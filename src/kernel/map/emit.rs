@@ -322,7 +322,7 @@ impl<'a> Emitter<'a> {
         let (transposed, invariants) = (&program.tile.transposed, self.staged.borrow().len());
         let columns = |tensor: usize, vector: usize| {
             self.with_addresses(tensor, &tensors[tensor][vector][0], |data_type, lanes| {
-                asm.load_transposed(data_type, lanes, rows.min(COLUMNS), self.converts)
+                asm.load_transposed(data_type, lanes, rows, self.converts)
             })
         };
         let sources = |vector: usize| {
@@ -334,7 +334,7 @@ impl<'a> Emitter<'a> {
                 if transposed[SOURCE] { columns(SOURCE, vector) } else { Vec::new() }.into_iter()
             })
         };
-        let together = if transposed[DESTINATION] { 1 } else { 2 };
+        let together = if transposed[DESTINATION] || rows > COLUMNS { 1 } else { 2 };
         for group in (0..vectors).step_by(together).map(|first| first..vectors.min(first + together)) {
             let (first, mut sources) = (group.start, group.clone().map(sources).collect::<Vec<_>>());
             if transposed[DESTINATION] {

@@ -15,6 +15,8 @@ const CACHE_WAY_BITS: usize = 8 * 4096;
 const FAR_BITS: usize = 8 * 1024;
 /// Sixteen lines in fewer sets than this get in each other's way.
 const FEW_SETS: usize = 8;
+/// Elements in a row that is worth following on its own.
+const LONG_ROW: usize = 1024;
 /// In a block that may be staged.
 pub const MOST_LINES: usize = 64;
 /// Stands for an extent that is given at run time.
@@ -162,12 +164,14 @@ impl Nest<'_> {
             // A piece of a vector is one move if its length is a power of two, and a store costs two loads.
             let weight = if tensor == DESTINATION { 2 } else { 1 };
             let moves = |length: usize| weight * length.count_ones() as usize;
+            let pieces = |length: usize| moves(length).max(weight * length * data_type.bits() / 128);
             let converting = if tile.verbatim { 0 } else { usize::from(data_type.bits() < 32) * weight };
             for vector in lanes.chunks(width) {
                 instructions += match vector.chunk_by(|left, right| left + 1 == *right) {
                     _ if tile.transposed[tensor] => vector.len() * moves(columns) + 6 + COLUMNS * converting,
                     _ if vector.iter().all(|&offset| offset == vector[0]) => columns * weight,
-                    runs => columns * (runs.map(|run| moves(run.len()) + 1).sum::<usize>() - 1 + converting),
+                    runs if runs.clone().count() == 1 => columns * (moves(vector.len()) + converting),
+                    runs => columns * (runs.map(|run| pieces(run.len()) + 1).sum::<usize>() - 1 + converting),
                 };
                 instructions += if tensor == SOURCE { columns * self.epilogue.cost() } else { 0 };
             }
@@ -193,7 +197,11 @@ impl Nest<'_> {
         };
         let mut steps = vec![Level { axis: along, step, unit }];
         if let Some(axis) = tile.rows {
-            steps.push(Level { axis, step: COLUMNS, unit: COLUMNS });
+            let is_square =
+                self.isa.lanes() == 16 && tile.transposed[SOURCE] && !tile.transposed[DESTINATION] && bits(SOURCE) >= 8;
+            // Sixteen rows in one set of the cache would evict each other.
+            let is_square = is_square && self.sets(DESTINATION, axis) > 1;
+            steps.push(Level { axis, step: if is_square { 16 } else { COLUMNS }, unit: COLUMNS });
         } else if step == self.extent(along) && vectors(step) < UNROLL {
             let next = (0..self.loops.len()).rfind(|axis| !tile.lanes.contains(axis));
             // Short runs that lie far apart in the source are read together with their neighbours there.
@@ -229,24 +237,28 @@ impl Nest<'_> {
             // Memory takes streamed lines best in runs, and so does a cache in which the rows compete.
             line if self.hints.streams => (4 * line).min(MOST_LINES),
             line if destination_sets < FEW_SETS => line.max(4 * source_sets),
+            line if rows.step > COLUMNS => line,
             line => line.max((4 * source_sets).min(32)),
         };
         let outer = [
             Level { step: lanes.step * (run / lanes.step).max(1), ..lanes },
-            Level { step: line(true, rows.axis).unwrap_or(COLUMNS), ..rows },
+            Level { step: line(true, rows.axis).unwrap_or(rows.step), ..rows },
         ];
         let places = outer.map(|level| tile.levels.iter().position(|other| other.axis == level.axis).unwrap_or(0));
         (tile.levels[places[0]], tile.levels[places[1]]) = (outer[0], outer[1]);
         let is_one_line = outer[1].step * self.types[SOURCE].bits() == LINE_BITS;
         let is_plain = tile.transposed[SOURCE] && tile.lanes.len() == 1 && is_one_line;
-        let is_staged = is_plain && outer[0].step.min(self.extent(lanes.axis)) > 6 * source_sets;
+        let is_staged =
+            is_plain && rows.step < outer[1].step && outer[0].step.min(self.extent(lanes.axis)) > 6 * source_sets;
         // Where a tensor's lines compete, it is followed along them. Otherwise the shorter axis goes inside, which
         // leaves the prefetchers the fewest streams to follow.
         let length = |axis: usize| self.loops[axis].extent.or(self.hints.share.map(|share| share.typical));
         if let (Some(across), Some(down)) = (length(lanes.axis), length(rows.axis)) {
             let competes = source_sets < FEW_SETS && across > 8 * source_sets;
             let is_shorter = down < across && destination_sets >= FEW_SETS && places[0].abs_diff(places[1]) == 1;
-            if is_staged || competes || is_shorter || self.hints.streams {
+            // Stepping from row to row, the processor would fetch on into those that other threads are writing.
+            let shares_rows = self.loops[rows.axis].extent.is_none() && across >= LONG_ROW && down < across;
+            if (is_staged || competes || is_shorter) && !shares_rows || self.hints.streams {
                 tile.levels[places[1].min(places[0])..=places[0]].rotate_right(1);
             } else if places[0] + 1 == places[1] {
                 tile.levels.swap(places[0], places[1]);

@@ -43,6 +43,11 @@ impl Task {
         (bits / (32 * isa.lanes()) as f64).max(instructions / 2.5)
     }
 
+    /// Whether a loop has to stay in the kernel, which transposes along it.
+    fn crosses(&self, depth: usize) -> bool {
+        self.piece.loops[depth].strides[SOURCE] == 1 && self.piece.loops[depth].strides[DESTINATION] != 1
+    }
+
     /// The loop to share out together with those around it, and the iterations of it that stay together: the outermost
     /// that balances the parts, or else the one that comes closest.
     fn split(&self, parts: usize) -> Option<(usize, usize)> {
@@ -59,7 +64,7 @@ impl Task {
             if longest * parts as f64 <= 1.05 || halves_bytes {
                 break;
             }
-            outer = total;
+            outer = if self.crosses(depth) { outer } else { total };
         }
         best.map(|(depth, grain, _)| (depth, grain))
     }
@@ -71,9 +76,10 @@ impl Task {
         let starts = self.slots.iter().copied().zip(in_bytes(&self.piece.offsets, 1)).collect();
         let (mut loops, mut shared, mut share, mut length) = (self.piece.loops.clone(), Vec::new(), None, 0);
         if let Some((depth, grain)) = (parts > 1).then(|| self.split(parts)).flatten() {
-            let outer: Vec<Loop> = loops.drain(..depth).collect();
-            length = loops[0].extent.take().unwrap_or(0);
-            shared.push((length.div_ceil(grain), in_bytes(&loops[0].strides, grain)));
+            length = loops[depth].extent.take().unwrap_or(0);
+            shared.push((length.div_ceil(grain), in_bytes(&loops[depth].strides, grain)));
+            let mut crosses = (0..depth).map(|depth| self.crosses(depth));
+            let outer: Vec<Loop> = loops.extract_if(..depth, |_| crosses.next() == Some(false)).collect();
             shared.extend(outer.iter().rev().map(|each| (extent(each), in_bytes(&each.strides, 1))));
             let typical = length.min(length * outer.iter().map(extent).product::<usize>() / parts);
             share = Some(Share { grain, rest: length % grain, typical });
