@@ -2,6 +2,7 @@
 
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use super::types::{dnnl_dim_t, dnnl_status_t};
 use crate::error::{Error, Result};
@@ -44,6 +45,17 @@ pub unsafe fn borrow<'a, T>(pointer: *const T) -> Result<&'a T> {
 pub unsafe fn borrow_mut<'a, T>(pointer: *mut T) -> Result<&'a mut T> {
     // SAFETY: the caller's contract.
     unsafe { pointer.as_mut() }.ok_or_else(null::<T>)
+}
+
+/// # Safety
+/// `handle` is null or points into an `Arc` that is alive.
+pub unsafe fn another_reference<T>(handle: *const T) -> Result<Arc<T>> {
+    // SAFETY: the caller's contract.
+    unsafe {
+        borrow(handle)?;
+        Arc::increment_strong_count(handle);
+        Ok(Arc::from_raw(handle))
+    }
 }
 
 /// An optional tensor: null stands for the zero descriptor.

@@ -8,7 +8,7 @@ use crate::invalid;
 use crate::memory::DataType;
 use crate::primitive::matmul::blas::{self, Offsets, Operand};
 
-fn input<T>(
+pub(super) fn input<T>(
     pointer: *const T,
     data_type: DataType,
     dims: [dnnl_dim_t; 2],
@@ -52,7 +52,7 @@ pub unsafe extern "C" fn dnnl_sgemm(
 
 /// # Safety
 /// As for the entry points; `co` has the values that `offsetc` says.
-unsafe fn integers(
+pub(super) unsafe fn integers(
     inputs: [(Operand, i32); 2],
     factors: [f32; 2],
     output: (*mut i32, dnnl_dim_t),

@@ -1,5 +1,9 @@
 //! C enums, and their conversion to and from Rust's.
 
+pub(super) fn unprefixed(member: &str) -> Option<&str> {
+    member.split_once('_')?.1.strip_suffix('\0')
+}
+
 /// Declares enums for the headers. In Rust each is an integer with constants, since callers may pass any value.
 /// A member's value is a literal or the name of an earlier member.
 macro_rules! c_enums {
@@ -8,19 +12,25 @@ macro_rules! c_enums {
         pub enum $name:ident { $($(#[doc = $member_doc:literal])* $member:ident = $value:tt),* $(,)? }
     )*) => {$(
         $(#[doc = $doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[repr(transparent)]
         pub struct $name(pub u32);
 
+        #[allow(dead_code, reason = "the header needs every member, and few enums need every method")]
         impl $name {
             $($(#[doc = $member_doc])* pub const $member: Self = c_enums!(@value $value);)*
 
             const MEMBERS: &[($name, &str)] = &[$(($name::$member, concat!(stringify!($member), "\0"))),*];
 
-            /// The member called `dnnl_<name>`.
+            /// The member with this name after the API's prefix.
             pub fn named(name: &str) -> Option<Self> {
-                let is_it = |full: &str| full.strip_prefix("dnnl_").and_then(|rest| rest.strip_suffix('\0')) == Some(name);
-                Self::MEMBERS.iter().find(|member| is_it(member.1)).map(|member| member.0)
+                let found = Self::MEMBERS.iter().find(|member| $crate::capi::macros::unprefixed(member.1) == Some(name));
+                found.map(|member| member.0)
+            }
+
+            /// [`Self::name`] without the API's prefix and the final NUL.
+            pub fn short_name(self) -> Option<&'static str> {
+                $crate::capi::macros::unprefixed(self.name()?)
             }
 
             /// The first member with this value, as a C string.

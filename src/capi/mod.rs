@@ -19,6 +19,7 @@ pub mod gemm;
 pub mod matmul;
 pub mod memory;
 pub mod memory_desc;
+pub mod mkldnn;
 pub mod names;
 pub mod normalization;
 pub mod oxidnn_calls;

@@ -4,20 +4,9 @@ use std::ffi::c_int;
 use std::sync::Arc;
 
 use super::*;
-use crate::error::{Error, Result};
+use crate::error::Error;
 use crate::memory::{Argument, Attributes};
 use crate::primitive::{Descriptor, Given, Primitive, relayout};
-
-/// # Safety
-/// `descriptor` is null or a live handle.
-unsafe fn another_reference(descriptor: *const Descriptor) -> Result<Arc<Descriptor>> {
-    // SAFETY: every handle points into an `Arc`.
-    unsafe {
-        borrow(descriptor)?;
-        Arc::increment_strong_count(descriptor);
-        Ok(Arc::from_raw(descriptor))
-    }
-}
 
 fn no_cache_blobs() -> Error {
     Error::Unimplemented("cache blobs are for GPU engines".into())

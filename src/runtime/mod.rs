@@ -19,6 +19,7 @@ pub mod verbose;
 pub use buffer::{Buffer, with_scratch};
 pub use cache::Cache;
 pub use isa::Isa;
+pub use processor::cache_bytes;
 pub use rounds::in_rounds;
 pub use target::{Target, outgrows_caches};
 pub use threads::{max_threads, parallel, raises_invalid, set_max_threads, share};

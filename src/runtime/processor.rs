@@ -92,7 +92,8 @@ fn levels_up_to(limit: Isa) -> usize {
     Isa::ALL.into_iter().take_while(|isa| *isa <= limit && runs(isa)).count()
 }
 
-fn cache_bytes(level: u8) -> Option<usize> {
+/// Of one data cache at this level, if the processor says.
+pub fn cache_bytes(level: u8) -> Option<usize> {
     let mut caches = CpuId::new().get_cache_parameters()?;
     let cache = caches.find(|cache| cache.level() == level && cache.cache_type() != CacheType::Instruction)?;
     Some(cache.associativity() * cache.physical_line_partitions() * cache.coherency_line_size() * cache.sets())

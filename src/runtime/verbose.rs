@@ -165,12 +165,26 @@ fn timestamp() -> String {
     since_epoch.map_or_else(String::new, |time| format!("{:.6},", time.as_secs_f64() * 1e3))
 }
 
-/// Writes through C's stream, to keep in order with the host's own output.
+/// Shows a line in MKL-DNN's format, after one that says what this library is.
+pub fn print_legacy(text: &str) {
+    static INTRODUCED: AtomicBool = AtomicBool::new(false);
+    if !INTRODUCED.swap(true, Relaxed) {
+        let (version, isa) = (env!("CARGO_PKG_VERSION"), Target::current().isa.name());
+        write_line("mkldnn_verbose", &format!("info,MKL-DNN v0.21 (oxidnn {version}),{isa}"));
+    }
+    write_line("mkldnn_verbose", text);
+}
+
 fn print(text: &str) {
+    write_line("onednn_verbose,v1", text);
+}
+
+/// Writes through C's stream, to keep in order with the host's own output.
+fn write_line(prefix: &str, text: &str) {
     unsafe extern "C" {
         static stdout: *mut libc::FILE;
     }
-    let line = format!("onednn_verbose,v1,{}\n", text.replace(char::is_control, " "));
+    let line = format!("{prefix},{}\n", text.replace(char::is_control, " "));
     // SAFETY: the bytes are those of `line`, and the C library keeps `stdout` valid.
     unsafe {
         libc::fwrite(line.as_ptr().cast(), 1, line.len(), stdout);

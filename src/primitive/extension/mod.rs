@@ -4,11 +4,13 @@
 
 mod binarization;
 mod binary_convolution;
+mod bit_copy;
 mod deformable;
 mod region_pooling;
 
 pub use binarization::{Binarization, OUTPUT_MASK, THRESHOLDS};
 pub use binary_convolution::BinaryConvolution;
+pub use bit_copy::BitCopy;
 pub use deformable::{Border, DeformableConvolution};
 pub use region_pooling::{RegionPooling, RegionSampling};
 

@@ -185,8 +185,12 @@ impl Primitive {
     pub fn new(descriptor: Arc<Descriptor>) -> Result<Self> {
         let start = verbose::shows(Topic::Creation).then(Instant::now);
         let step = if descriptor.built.get().is_some() { "create:cache_hit" } else { "create:cache_miss" };
+        Self::unannounced(descriptor).inspect(|primitive| primitive.0.profile(step, start))
+    }
+
+    /// As [`Self::new`], for a caller that prints its own verbose lines.
+    pub fn unannounced(descriptor: Arc<Descriptor>) -> Result<Self> {
         descriptor.build()?;
-        descriptor.profile(step, start);
         Ok(Self(descriptor))
     }
 
@@ -200,7 +204,18 @@ impl Primitive {
     /// Each buffer is null or holds what its descriptor says, and nothing else uses the outputs meanwhile.
     #[inline]
     pub unsafe fn execute<'a>(&'a self, find: impl Fn(Argument) -> Option<Given<'a>>) -> Result<()> {
-        let (descriptor, start) = (&*self.0, verbose::shows(Topic::Execution).then(Instant::now));
+        let start = verbose::shows(Topic::Execution).then(Instant::now);
+        // SAFETY: the caller's contract.
+        unsafe { self.execute_unannounced(find) }.inspect(|()| self.0.profile("exec", start))
+    }
+
+    /// As [`Self::execute`], for a caller that prints its own verbose lines.
+    ///
+    /// # Safety
+    /// As for [`Self::execute`].
+    #[inline]
+    pub unsafe fn execute_unannounced<'a>(&'a self, find: impl Fn(Argument) -> Option<Given<'a>>) -> Result<()> {
+        let descriptor = &*self.0;
         descriptor.with_tensors(
             |parameter| parameter.bind_exact(find(parameter.argument)),
             |parameter| parameter.bind(find(parameter.argument)),
@@ -212,8 +227,6 @@ impl Primitive {
                     descriptor.run(tensors, given.bytes(Argument::SCRATCHPAD, bytes)?)
                 }
             },
-        )?;
-        descriptor.profile("exec", start);
-        Ok(())
+        )
     }
 }

@@ -83,6 +83,11 @@ impl Description {
 
     /// The fields from the implementation to the problem.
     pub fn text(&self) -> String {
+        self.fields().join(",")
+    }
+
+    /// The implementation, propagation, tensors, attributes, parameters and problem.
+    pub fn fields(&self) -> [String; 6] {
         let auxiliary = self.properties.iter().filter_map(|(property, value)| {
             let name = if *property == Property::Algorithm { "alg".into() } else { words(property) };
             match value {
@@ -99,7 +104,7 @@ impl Description {
         };
         let implementation = self.implementation.to_string_lossy().into_owned();
         let (tensors, auxiliary) = (join(self.parameters.iter().filter_map(tensor_text), " "), join(auxiliary, " "));
-        [implementation, words(self.propagation), tensors, self.attributes_text(), auxiliary, problem].join(",")
+        [implementation, words(self.propagation), tensors, self.attributes_text(), auxiliary, problem]
     }
 
     fn attributes_text(&self) -> String {

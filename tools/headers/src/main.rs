@@ -25,10 +25,14 @@ const CONFIG: &str = "oneapi/dnnl/dnnl_config.h";
 const TYPES: &str = "oneapi/dnnl/dnnl_types.h";
 const DEBUG: &str = "oneapi/dnnl/dnnl_debug.h";
 const UKERNEL_TYPES: &str = "oneapi/dnnl/dnnl_ukernel_types.h";
+const LEGACY_TYPES: &str = "mkldnn_types.h";
+const LEGACY_VERSION: &str = "mkldnn_version.h";
 
-const HEADERS: [Header; 9] = [
-    Header { handles: Some("mkldnn_"), ..header("mkldnn_types.h", &["mkldnn", "types"], &[CONFIG]) },
-    header("mkldnn.h", &["mkldnn"], &["mkldnn_types.h"]),
+const HEADERS: [Header; 11] = [
+    header(LEGACY_VERSION, &["mkldnn/types/version.rs"], &[LEGACY_TYPES]),
+    Header { handles: Some("mkldnn_"), text: LEGACY_TEXT, ..header(LEGACY_TYPES, &["mkldnn/types/"], &[]) },
+    header("mkldnn_debug.h", &["mkldnn/names.rs"], &[LEGACY_TYPES]),
+    header("mkldnn.h", &["mkldnn/"], &[LEGACY_TYPES, LEGACY_VERSION]),
     header("oxidnn.h", &["oxidnn"], &[MAIN]),
     Header { text: UKERNEL_TEXT, ..header(UKERNEL_TYPES, &["ukernel", "types"], &[TYPES]) },
     header("oneapi/dnnl/dnnl_ukernel.h", &["ukernel"], &[MAIN, UKERNEL_TYPES]),
@@ -56,6 +60,17 @@ const CONFIG_TEXT: &str = r#"
 
 #define DNNL_API
 #define DNNL_DEPRECATED __attribute__((deprecated))
+"#;
+
+const LEGACY_TEXT: &str = r#"#include <stddef.h>
+#include <stdint.h>
+
+#define MKLDNN_API
+#define MKLDNN_DEPRECATED __attribute__((deprecated))
+#define MKLDNN_VERSION_HASH "oxidnn"
+
+/// The most axes of a tensor.
+#define TENSOR_MAX_DIMS 12
 "#;
 
 const UKERNEL_TEXT: &str = "
@@ -106,8 +121,9 @@ fn items(source: &str) -> String {
 }
 
 fn generate(header: &Header, source: &str, mut config: cbindgen::Config) -> String {
-    let is_c_name =
-        |name: &str| ["dnnl_", "mkldnn_", "oxidnn_"].iter().any(|start| name.to_lowercase().starts_with(start));
+    let is_c_name = |name: &str| {
+        ["dnnl_", "mkldnn_", "const_mkldnn_", "oxidnn_"].iter().any(|start| name.to_lowercase().starts_with(start))
+    };
     let words: Vec<_> =
         source.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect();
     for item in words
