@@ -4,13 +4,13 @@ use super::stage::Stage;
 use crate::memory::DataType;
 use crate::primitive::Planner;
 use crate::primitive::geometry::Axis;
-use crate::runtime::{Target, share};
+use crate::runtime::{Buffer, Target, share};
 use std::ops::Range;
 
 /// The parts to cut for when the result may not depend on the number of threads.
 const DETERMINISTIC_PARTS: usize = 16;
 /// What it costs to start both layers on a band.
-const BAND_CYCLES: f64 = 1000.0;
+const BAND_CYCLES: f64 = 1500.0;
 /// Bytes that a core reads in a cycle from its own cache, and from beyond it.
 const NEAR_BYTES: f64 = 32.0;
 const FAR_BYTES: f64 = 16.0;
@@ -71,11 +71,13 @@ impl Schedule {
         let parts = Target { threads, ..target }.threads_for(total);
         let (lanes, ring_type) = (target.isa.lanes(), between.data_type());
         let unit = stages.iter().map(|stage| stage.channel_unit()).fold(lanes, usize::max);
+        // Slices share no cache line of the destination.
+        let unit = unit.max(Buffer::ALIGNMENT / stages[1].job.output.desc.data_type().size());
 
         let candidates = (1..=channels.div_ceil(unit).min(MOST_SLICES)).map(|slices| {
             let slice = channels.div_ceil(slices).next_multiple_of(unit).min(channels);
             let whole = Self { parts, rows, batch, channels, slice, bands: 1, columns, ring_type, lanes };
-            let room = target.l2_bytes / 4 / whole.row_bytes(slice);
+            let room = target.l2_bytes / 2 / whole.row_bytes(slice);
             let least = rows.output.div_ceil(room.saturating_sub(rows.reach()) / rows.stride + 1);
             let is_even = |bands: &usize| (batch * whole.slices() * bands).is_multiple_of(parts);
             let cut = Self { bands: (least..rows.output).find(is_even).unwrap_or(rows.output), ..whole };
@@ -98,7 +100,9 @@ impl Schedule {
             + weights / rate(weights, target.l2_bytes / 2)
             + source / FAR_BYTES
             + ring / rate(ring, target.l2_bytes / 2)
-            + if self.bands > 1 { shared * self.row_bytes(self.slice) as f64 / FAR_BYTES } else { 0.0 };
+            + if self.bands > 1 { shared * self.row_bytes(self.slice) as f64 / FAR_BYTES } else { 0.0 }
+            // A short band fills the second layer's tiles of several rows badly.
+            + slice * finished;
         let repeats_rows = (0..self.parts).any(|part| !self.share(part).start.is_multiple_of(self.bands));
         self.share(0).len() as f64 * band + if repeats_rows { shared * slice * made } else { 0.0 }
     }
