@@ -20,7 +20,11 @@ fn random_case(random: &mut Random) -> Case {
     let pixels: usize = extents.iter().map(|extent| extent.input.max(extent.output())).product();
     let mut channels = [1, random.pick(&[1, 1, 1, 1, 2, 3])];
     random.shuffle(&mut channels);
-    let groups = random.pick(&[2, 3, 8, 16, 19, 32, 40, 64, 77, 144]).min((8000 / pixels).max(3));
+    if random.one_in(3) {
+        channels = [random.pick(&[2, 4, 8]); 2];
+    }
+    let groups =
+        random.pick(&[2, 3, 8, 16, 19, 32, 40, 64, 77, 144]).min((8000 / pixels / channels[0] / channels[1]).max(3));
     let (batch, transposed) = (random.pick(&[1, 1, 2]), random.one_in(4));
     Case { batch, groups, channels, extents, transposed, algorithm: Algorithm::Direct }
 }

@@ -118,7 +118,7 @@ impl<'a> Cursor<'a> {
     pub fn in_place(&self, tensor: usize, spot: Spot) -> Option<Address> {
         let Tensor { data_type, lane_step, .. } = self.window.tensors[tensor];
         let is_ready = match self.window.formula.arithmetic {
-            Arithmetic::Float | Arithmetic::CarefulFloat => data_type == DataType::F32,
+            Arithmetic::Float | Arithmetic::CarefulFloat | Arithmetic::Pairs => data_type == DataType::F32,
             Arithmetic::Integer | Arithmetic::Quads => data_type == DataType::S32,
             Arithmetic::Bytes => true,
         };

@@ -6,7 +6,7 @@
 
 mod cursor;
 mod finish;
-mod quads;
+mod packed;
 mod tile;
 
 use crate::jit::{Asm, Generator};
@@ -75,10 +75,22 @@ pub enum Arithmetic {
     /// A maximum keeps a NaN, at three times the cost.
     CarefulFloat,
     Integer,
-    /// Products of 8-bit integers, four taps at a time. Needs VNNI, 16 lanes, and zero points of the source's type.
+    /// Products of 8-bit integers, four taps or members at a time. Needs VNNI, 16 lanes, and zero points of the
+    /// source's type; with [`Mixing`], only one.
     Quads,
+    /// Products of bf16, two members at a time. Needs bf16 instructions, 16 lanes and [`Mixing`].
+    Pairs,
     /// The maximum of 8-bit integers, four to a lane.
     Bytes,
+}
+
+/// Each lane takes its input from every lane of its group in turn, as the loop over members goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Mixing {
+    /// Lanes in a group.
+    pub width: usize,
+    /// The operand that has, for each member, the selectors of its lanes.
+    pub selectors: usize,
 }
 
 /// What a window computes.
@@ -88,6 +100,8 @@ pub struct Formula {
     pub arithmetic: Arithmetic,
     /// The sums are whole numbers, which nothing may round before they are complete.
     pub keeps_whole_numbers: bool,
+    /// For groups of several channels within a vector.
+    pub mixing: Option<Mixing>,
     /// Operands that multiply each input of a sum.
     pub multipliers: Vec<usize>,
     /// Operands whose product divides each result, before the epilogue.
@@ -162,6 +176,11 @@ impl Operation {
 }
 
 impl Arithmetic {
+    /// Whether inputs and weights are multiplied in their own types, several to a lane.
+    pub fn is_packed(self) -> bool {
+        matches!(self, Self::Quads | Self::Pairs)
+    }
+
     /// Whether the sums are s32.
     pub fn is_integer(self) -> bool {
         matches!(self, Self::Integer | Self::Quads)
@@ -172,6 +191,7 @@ impl Formula {
     /// Vector registers that taking in one input needs, besides the sums and the factors.
     pub fn working_registers(&self, isa: Isa) -> usize {
         let for_product = usize::from(isa == Isa::Sse41 || self.arithmetic == Arithmetic::Integer);
+        let for_product = for_product + usize::from(self.mixing.is_some());
         match self.operation {
             Operation::Products { zero_points } => 1 + for_product + usize::from(zero_points.is_some()),
             Operation::Correlate { .. } => 1 + for_product,

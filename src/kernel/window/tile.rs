@@ -2,15 +2,15 @@
 
 use super::cursor::{Cursor, Spot};
 use super::finish::{finish, is_uniform};
-use super::quads::Quads;
-use super::{AXES, Arithmetic, DESTINATION, INPUT, OPERANDS, OUTPUT, Operation, Position, SOURCE};
+use super::packed::Packed;
+use super::{AXES, Arithmetic, DEPTH, DESTINATION, INPUT, MEMBERS, OPERANDS, OUTPUT, Operation, Position, SOURCE};
 use super::{Span, TAP, Tensor, WEIGHTS, argument, distance};
 use crate::jit::{Bits, Comparison, Operand, Vector};
 use crate::kernel::epilogue::Step;
 use crate::memory::{BinaryAlgorithm, DataType};
 
 /// A register for each row, column and vector of a tile.
-struct Grid<'a> {
+pub struct Grid<'a> {
     /// Whether a column stands for an output or a tap.
     side: usize,
     columns: Vec<isize>,
@@ -28,7 +28,7 @@ impl<'a> Grid<'a> {
         Self { side, columns, vectors, cells }
     }
 
-    fn at(&self, spot: Spot) -> &Vector<'a> {
+    pub fn at(&self, spot: Spot) -> &Vector<'a> {
         let column = self.columns.partition_point(|&index| index < spot.column[self.side]);
         &self.cells[(spot.row * self.columns.len() + column) * self.vectors + spot.vector].1
     }
@@ -56,7 +56,8 @@ fn sweep<'a>(
     let (asm, window) = (cursor.asm, cursor.window);
     let keys = indices(&span.terms, side);
     // A partial vector is put together in a second register.
-    let working = window.formula.working_registers(asm.isa()).max(1 + usize::from(cursor.lanes(vector) < window.lanes));
+    let working = window.formula.working_registers(asm.isa()) - usize::from(window.formula.mixing.is_some());
+    let working = working.max(1 + usize::from(cursor.lanes(vector) < window.lanes));
     let room =
         if window.formula.operation.has_factors() { asm.free_vectors().saturating_sub(working) } else { usize::MAX };
     let passes = keys.len().div_ceil(room.max(1));
@@ -77,11 +78,16 @@ fn sweep<'a>(
 }
 
 /// Calls `body` with an input: in memory if it is used once and needs no work, and otherwise in a register.
-fn with_input(cursor: &Cursor, uses: Uses, zero_point: Option<&Vector>, body: impl FnOnce(&dyn Operand)) {
+fn with_input(
+    cursor: &Cursor,
+    uses: Uses,
+    [zero_point, selectors]: [Option<&Vector>; 2],
+    body: impl FnOnce(&dyn Operand),
+) {
     let (formula, spot) = (&cursor.window.formula, uses[0].0);
     let integer = formula.arithmetic == Arithmetic::Integer;
     let is_plain = uses.len() == 1 && zero_point.is_none() && formula.multipliers.is_empty();
-    if let (true, Some(address)) = (is_plain, cursor.in_place(SOURCE, spot)) {
+    if let (true, Some(address)) = (is_plain && selectors.is_none(), cursor.in_place(SOURCE, spot)) {
         return body(&address);
     }
     let input = match (cursor.load(SOURCE, spot, integer), zero_point) {
@@ -89,7 +95,13 @@ fn with_input(cursor: &Cursor, uses: Uses, zero_point: Option<&Vector>, body: im
         (input, Some(zero_point)) if integer => input.integer_subtract(zero_point),
         (input, Some(zero_point)) => input - zero_point,
     };
+    let input = selectors.into_iter().fold(input, Vector::select_lanes);
     body(&formula.multipliers.iter().fold(input, |input, table| input * cursor.load(OPERANDS + table, spot, false)));
+}
+
+fn selectors<'a>(cursor: &Cursor<'a>) -> Option<Vector<'a>> {
+    let load = |address| cursor.asm.vector(address);
+    cursor.window.formula.mixing.map(|mixing| cursor.with_address(OPERANDS + mixing.selectors, Spot::default(), load))
 }
 
 /// Takes `input` into a sum or a maximum.
@@ -119,6 +131,7 @@ fn take_terms<'a>(cursor: &Cursor<'a>, span: &Span, sums: &Grid<'a>, winners: Op
         Some(first) => Some(cursor.tap_number(first, spot)),
         None => formula.operation.has_factors().then(|| cursor.load_weights(spot, integer)),
     };
+    let selectors = selectors(cursor);
     for vector in 0..cursor.vectors() {
         let mut zero_point = None;
         sweep(cursor, (span, vector), (TAP, &mut factor), &mut |uses| match (formula.operation, winners) {
@@ -147,7 +160,7 @@ fn take_terms<'a>(cursor: &Cursor<'a>, span: &Span, sums: &Grid<'a>, winners: Op
                 if let Operation::Products { zero_points: Some(operand) } = operation {
                     zero_point.get_or_insert_with(|| cursor.load(OPERANDS + operand, uses[0].0, integer));
                 }
-                with_input(cursor, uses, zero_point.as_ref(), |input| {
+                with_input(cursor, uses, [zero_point.as_ref(), selectors.as_ref()], |input| {
                     uses.iter().for_each(|&(spot, weight)| merge(cursor, sums.at(spot), input, weight));
                 });
             }
@@ -197,12 +210,15 @@ pub fn combine(cursor: &Cursor, span: &Span) {
     } else {
         None
     };
-    if formula.arithmetic == Arithmetic::Quads {
-        let quads = Quads::new(cursor);
-        repeat_taps(cursor, 0, &mut || quads.take_terms(span, &|spot| sums.at(spot)));
-        sums.cells.iter().for_each(|(spot, sum)| quads.correct(*spot, sum));
+    if formula.arithmetic.is_packed() {
+        let packed = Packed::new(cursor);
+        match formula.mixing {
+            Some(mixing) => repeat_taps(cursor, DEPTH, &mut || packed.take_members(span, mixing.width, &sums)),
+            None => repeat_taps(cursor, MEMBERS, &mut || packed.take_taps(span, &sums)),
+        }
+        sums.cells.iter().for_each(|(spot, sum)| packed.correct(*spot, sum));
     } else {
-        repeat_taps(cursor, 0, &mut || take_terms(cursor, span, &sums, winners.as_ref().map(|(_, grid)| grid)));
+        repeat_taps(cursor, MEMBERS, &mut || take_terms(cursor, span, &sums, winners.as_ref().map(|(_, grid)| grid)));
     }
     if let Some((tensor, winners)) = winners {
         winners.cells.into_iter().for_each(|(spot, winner)| cursor.store(tensor, spot, winner, true));
@@ -215,12 +231,13 @@ pub fn correlate(cursor: &Cursor, totals: usize, image: impl Fn(&mut dyn FnMut(&
     let (asm, window) = (cursor.asm, cursor.window);
     let sums = Grid::new(cursor, TAP, indices(window.spans.iter().flat_map(|span| &span.terms), TAP), |_| asm.zero());
     let sums_of_outputs: Vec<_> = (0..cursor.vectors()).map(|_| asm.zero()).collect();
+    let selectors = selectors(cursor);
     image(&mut |span| {
         for (vector, total) in sums_of_outputs.iter().enumerate() {
             let mut factor =
                 |spot| Some(cursor.load(DESTINATION, spot, false)).inspect(|output| total.accumulate(output));
             sweep(cursor, (span, vector), (OUTPUT, &mut factor), &mut |uses| {
-                with_input(cursor, uses, None, |input| {
+                with_input(cursor, uses, [None, selectors.as_ref()], |input| {
                     uses.iter().for_each(|&(spot, output)| merge(cursor, sums.at(spot), input, output));
                 });
             });

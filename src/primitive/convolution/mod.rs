@@ -287,21 +287,33 @@ impl Problem {
 // the weights' own shape, but not on the batch or the image, so that weights packed once suit every size.
 impl Correlation {
     fn weights_layout(&self, isa: Isa) -> WeightsLayout {
-        if depthwise::serves(&self.shape) { depthwise::weights_layout(isa) } else { dense::weights_layout(self, isa) }
+        if depthwise::serves(&self.shape, isa) {
+            depthwise::weights_layout(&self.shape, isa)
+        } else {
+            dense::weights_layout(self, isa)
+        }
     }
 
     fn plan(self, planner: &mut Planner) -> Result<Box<dyn Plan>> {
-        if depthwise::serves(&self.shape) { depthwise::plan(self, planner) } else { dense::plan(self, planner) }
+        if depthwise::serves(&self.shape, planner.target.isa) {
+            depthwise::plan(self, planner)
+        } else {
+            dense::plan(self, planner)
+        }
     }
 }
 
 impl WeightGradient {
     fn weights_layout(&self, isa: Isa) -> WeightsLayout {
-        if depthwise::serves(&self.shape) { depthwise::weights_layout(isa) } else { dense::gradient_layout(self, isa) }
+        if depthwise::serves(&self.shape, isa) {
+            depthwise::weights_layout(&self.shape, isa)
+        } else {
+            dense::gradient_layout(self, isa)
+        }
     }
 
     fn plan(self, planner: &mut Planner) -> Result<Box<dyn Plan>> {
-        if depthwise::serves(&self.shape) {
+        if depthwise::serves(&self.shape, planner.target.isa) {
             depthwise::plan_gradient(self, planner)
         } else {
             dense::plan_gradient(self, planner)

@@ -117,7 +117,7 @@ impl Pass {
             if view.slot.is_present() && !self.is_buffer(index) && is_unfit {
                 let is_kept = match self.formula.arithmetic {
                     Arithmetic::Bytes => true,
-                    Arithmetic::Quads if index == SOURCE || index == WEIGHTS => true,
+                    Arithmetic::Quads | Arithmetic::Pairs if index == SOURCE || index == WEIGHTS => true,
                     _ => view.data_type == DataType::S32,
                 };
                 let data_type = if is_kept { view.data_type } else { DataType::F32 };

@@ -50,7 +50,7 @@ impl Pass {
         let operation = self.formula.operation;
         let held = match self.formula.arithmetic {
             // Rotated weights, a ring for each row and a correction for each vector.
-            Arithmetic::Quads => 4 + shape.rows + shape.vectors + 1,
+            Arithmetic::Quads | Arithmetic::Pairs => 4 + shape.rows + shape.vectors + 1,
             _ if operation.has_factors() => self.held_factors(isa).max(shape.vectors).max(3),
             _ => 0,
         };
@@ -103,7 +103,7 @@ impl Pass {
     /// Instructions that turn a loaded vector of a tensor into what the arithmetic takes.
     fn conversion(&self, data_type: DataType) -> f64 {
         match (self.formula.arithmetic, data_type) {
-            (Arithmetic::Bytes | Arithmetic::Quads, _) | (_, DataType::F32) => 0.0,
+            (Arithmetic::Bytes | Arithmetic::Quads | Arithmetic::Pairs, _) | (_, DataType::F32) => 0.0,
             (Arithmetic::Integer, _) | (_, DataType::F16) => 1.0,
             _ => 2.0,
         }
@@ -143,12 +143,20 @@ impl Pass {
             _ => (f64::from(operation.has_factors()) * taps / (width as f64 * rows), outputs, 8.0),
         };
         let source = &self.views[SOURCE];
-        let arithmetic = taps * instructions + (inputs * self.conversion(source.data_type)) / 2.0;
+        let arithmetic = taps * instructions
+            + inputs * (self.conversion(source.data_type) + f64::from(self.formula.mixing.is_some())) / 2.0;
         // An edge that is covered output by output has only the tile's rows and vectors to hide the latency with.
         let edges = if unrolled.is_some() { 0.0 } else { 1.0 - line.interior().len() as f64 / line.outputs() as f64 };
         let waiting = taps * latency * (1.0 / chains + edges / (shape.rows * shape.vectors) as f64);
-        let iteration = if self.formula.arithmetic == Arithmetic::Quads {
+        let iteration = if self.formula.arithmetic.is_packed() {
             let (quads, fresh) = ((taps / 4.0).ceil(), line.capacity(width) as f64 / width as f64);
+            if self.formula.mixing.is_some() {
+                return (room > 0).then_some(
+                    self.iterations() * (taps + fresh + 5.0 * factors) * source.data_type.size() as f64 / 10.0
+                        + 16.0 / outputs
+                        + 2.0,
+                );
+            }
             let insertions = if unrolled.is_some() { quads * fresh } else { taps };
             // Insertions into one ring wait for each other.
             (quads + insertions + 2.0 * factors) / 3.0 + insertions / (2.0 * rows) + 2.0 / outputs

@@ -1,7 +1,7 @@
 //! The gradients of depthwise weights and bias: each part sums its boxes in f32, and the parts are then added up.
 
 use super::super::{Shape, WeightGradient};
-use super::lines;
+use super::{lines, mixing, width};
 use crate::error::Result;
 use crate::kernel::window::{self, Formula, INPUT, OPERANDS, OUTPUT, WEIGHTS};
 use crate::memory::{DataType, MemoryDesc};
@@ -26,7 +26,7 @@ struct Sums {
 impl Sums {
     /// Also returns the first part's weights as (group, output, input, depth, height, width) and its totals as
     /// (group, output).
-    fn new(planner: &mut Planner, shape: &Shape, images: [View; 2]) -> Result<(Self, [Tensor; 2])> {
+    fn new(planner: &mut Planner, shape: &Shape, width: usize, images: [View; 2]) -> Result<(Self, [Tensor; 2])> {
         let (Shape { batch, groups, in_channels, out_channels, axes }, f32) = (*shape, DataType::F32);
         let dims = [groups, out_channels, in_channels, axes[0].kernel, axes[1].kernel, axes[2].kernel];
         let mut tensors = [
@@ -35,8 +35,9 @@ impl Sums {
         ];
         let totals = tensors[1].desc.select_axes(&[Some(0), Some(1), None, None, None, None])?;
         let totals = View::weights(&Tensor { slot: Slot::ABSENT, desc: totals });
-        let views = images.into_iter().chain([View::weights(&tensors[0]), totals.clone(), totals]).collect();
-        let formula = Formula { operation: window::Operation::Correlate { totals: 0 }, ..Formula::default() };
+        let mut views = images.into_iter().chain([View::weights(&tensors[0]), totals.clone(), totals]).collect();
+        let mixing = mixing(planner.target.isa, width, &mut views);
+        let formula = Formula { operation: window::Operation::Correlate { totals: 0 }, mixing, ..Formula::default() };
         let lines = lines(shape, (in_channels, out_channels), false);
         let mut slide = Job { formula, batch, channels: groups, lines, views }.plan(planner);
 
@@ -82,9 +83,12 @@ pub fn plan_gradient(job: WeightGradient, planner: &mut Planner) -> Result<Box<d
     planner.implementation("depthwise");
     let (WeightGradient { shape, input, output, weights, mut bias, bias_sums_input, .. }, mut conversions) =
         (job, Conversions::default());
+    let width = width(&shape, planner.target.isa);
+    let shape = Shape { groups: shape.groups * width, out_channels: shape.out_channels / width, ..shape };
     let mut view = |tensor, side, members| image_view(planner, &mut conversions, tensor, (side, members), false);
-    let images = [view(input, INPUT, shape.in_channels)?, view(output, OUTPUT, shape.out_channels)?];
-    let (first, [summed_weights, mut totals]) = Sums::new(planner, &shape, images.clone())?;
+    let images = [view(input, INPUT, shape.in_channels / width)?, view(output, OUTPUT, shape.out_channels)?];
+    let (first, [mut summed_weights, mut totals]) = Sums::new(planner, &shape, width, images.clone())?;
+    summed_weights.desc = summed_weights.desc.reshape(weights.desc.dims())?;
     conversions.copy_after(planner, &summed_weights, &weights)?;
 
     let mut sums = vec![first];
@@ -92,7 +96,7 @@ pub fn plan_gradient(job: WeightGradient, planner: &mut Planner) -> Result<Box<d
         if bias_sums_input || !sums[0].slide.has_totals() {
             // Only the totals of this second correlation, of an image with itself, are of use.
             let (side, members) =
-                if bias_sums_input { (INPUT, shape.in_channels) } else { (OUTPUT, shape.out_channels) };
+                if bias_sums_input { (INPUT, shape.in_channels / width) } else { (OUTPUT, shape.out_channels) };
             let extent = |axis: &Axis| if bias_sums_input { axis.input } else { axis.output };
             let axes = shape.axes.map(|axis| Axis { input: extent(&axis), output: extent(&axis), ..Axis::UNIT });
             let image = &images[usize::from(!bias_sums_input)];
@@ -102,7 +106,7 @@ pub fn plan_gradient(job: WeightGradient, planner: &mut Planner) -> Result<Box<d
                 View { steps, ..image.clone() }
             });
             let (second, tensors) =
-                Sums::new(planner, &Shape { in_channels: 1, out_channels: members, axes, ..shape }, images)?;
+                Sums::new(planner, &Shape { in_channels: 1, out_channels: members, axes, ..shape }, 1, images)?;
             [_, totals] = tensors;
             sums.push(second);
         }

@@ -1,4 +1,5 @@
-//! Convolution with vectors across the groups: depthwise, with or without a channel multiplier.
+//! Convolution with vectors across the groups: depthwise, with or without a channel multiplier, or with groups so
+//! narrow that several fill a vector.
 
 mod gradient;
 
@@ -6,7 +7,8 @@ pub use gradient::plan_gradient;
 
 use super::{Correlation, Pass, Shape, WeightsLayout, weights_axis};
 use crate::error::Result;
-use crate::kernel::window::{self, AXES, Arithmetic, Formula, INPUT, OPERANDS, OUTPUT};
+use crate::jit::lane_selector;
+use crate::kernel::window::{self, AXES, Arithmetic, Formula, INPUT, MEMBERS, Mixing, OPERANDS, OUTPUT, TAP, WEIGHTS};
 use crate::memory::{DataType, MemoryDesc};
 use crate::primitive::conversion::Conversions;
 use crate::primitive::fusion::Tensor;
@@ -22,13 +24,36 @@ const EXACT_SUM: usize = 1 << 24;
 const LARGEST_BYTES: [usize; 2] = [128, 255];
 
 /// Whether the groups fill a vector better than the channels of one group do.
-pub fn serves(shape: &Shape) -> bool {
+pub fn serves(shape: &Shape, isa: Isa) -> bool {
     let (least, most) = (shape.in_channels.min(shape.out_channels), shape.in_channels.max(shape.out_channels));
-    least == 1 && shape.groups > 1 && most <= shape.groups.min(8)
+    least == 1 && shape.groups > 1 && most <= shape.groups.min(8) || width(shape, isa) > 1
 }
 
-pub fn weights_layout(isa: Isa) -> WeightsLayout {
-    WeightsLayout { order: [0, 1, 2, 3, 4, 5], blocks: vec![(weights_axis::GROUP, isa.lanes())] }
+/// The lanes that one group takes.
+fn width(shape: &Shape, isa: Isa) -> usize {
+    let width = shape.in_channels;
+    let is_narrow = width == shape.out_channels && width.is_power_of_two() && width < isa.lanes();
+    if is_narrow && shape.groups > 1 && shape.groups * width >= 8 { width } else { 1 }
+}
+
+pub fn weights_layout(shape: &Shape, isa: Isa) -> WeightsLayout {
+    let width = width(shape, isa);
+    let blocks = [(weights_axis::GROUP, isa.lanes() / width), (weights_axis::OUT, width)];
+    WeightsLayout { order: [0, 1, 2, 3, 4, 5], blocks: blocks.into_iter().filter(|block| block.1 > 1).collect() }
+}
+
+/// For groups of `width` lanes, adds their table to `views`.
+fn mixing(isa: Isa, width: usize, views: &mut Vec<View>) -> Option<Mixing> {
+    let selector = |index: usize| {
+        let (member, lane) = (index / isa.lanes(), index % isa.lanes());
+        f32::from_bits(lane_selector(isa, lane / width * width + member))
+    };
+    (width > 1).then(|| {
+        let mut table = View::table((0..width * isa.lanes()).map(selector).collect(), MEMBERS, TAP);
+        table.steps[MEMBERS][TAP] *= isa.lanes() as isize;
+        views.push(table);
+        Mixing { width, selectors: views.len() - 1 - OPERANDS }
+    })
 }
 
 /// The window's axes, with `members` inputs and outputs in a group.
@@ -39,31 +64,43 @@ fn lines(shape: &Shape, members: (usize, usize), reversed: bool) -> [Line; AXES]
 
 pub fn plan(job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>> {
     planner.implementation("depthwise");
-    let (members, mut conversions) = (job.channels(), Conversions::default());
+    let (isa, mut conversions) = (planner.target.isa, Conversions::default());
+    // To the window, each output channel of a narrow group is a group, which finds all its inputs in one place.
+    let width = width(&job.shape, isa);
+    let members = (job.channels().0, job.channels().1 / width);
     let Correlation { shape, pass, input, mut zero_points, mut weights, output, fusion, .. } = job;
-    if !is_regular(&weights.desc, weights_axis::GROUP, 1) {
-        let WeightsLayout { order, blocks } = weights_layout(planner.target.isa);
+    let WeightsLayout { order, blocks } = weights_layout(&shape, isa);
+    if weights.desc.blocks() != blocks && (width > 1 || !is_regular(&weights.desc, weights_axis::GROUP, 1)) {
         let wanted = MemoryDesc::with_order(weights.desc.dims(), weights.desc.data_type(), &order, &blocks)?;
         conversions.input(planner, &mut weights, wanted)?;
+    }
+    let mut weights = View::weights(&weights);
+    if width > 1 {
+        (weights.block_bits, weights.steps[MEMBERS][OUTPUT]) = (isa.lanes().ilog2(), 0);
     }
     // Products of 8-bit integers are summed as floats, which is faster, as long as no sum can be rounded.
     let (source_type, is_int8) = (input.desc.data_type(), input.desc.data_type().is_integer());
     let margin = (EXACT_SUM / LARGEST_BYTES[0] / (shape.taps() * members.0)) as i64 - LARGEST_BYTES[1] as i64;
 
     let mut view = |tensor, side, is_written| {
-        let members = if side == INPUT { members.0 } else { members.1 };
+        let members = if side == INPUT { members.0 / width } else { members.1 };
         image_view(planner, &mut conversions, tensor, (side, members), is_written)
     };
-    let mut views = vec![view(input, INPUT, false)?, view(output, OUTPUT, true)?, View::weights(&weights)];
+    let mut views = vec![view(input, INPUT, false)?, view(output, OUTPUT, true)?, weights];
     for operand in fusion.operands {
         views.push(view(operand, OUTPUT, false)?);
     }
     let operation =
         window::Operation::Products { zero_points: zero_points.is_some().then_some(views.len() - OPERANDS) };
     views.extend(zero_points.clone().map(|tensor| view(tensor, INPUT, false)).transpose()?);
-    let fills_vectors = shape.groups > 8 && views[..2].iter().all(|view| view.block() != 8);
+    let (channels, mixing) = (shape.groups * width, mixing(isa, width, &mut views));
+    let fills_vectors = channels > 8 && views[..2].iter().all(|view| view.block() != 8);
+    let has_quads = isa >= Isa::Avx512Vnni
+        && (width == 1 || width >= 4 && zero_points.iter().all(|tensor| tensor.desc.elements() == 1));
+    let has_pairs = isa >= Isa::Avx512Bf16 && width > 1 && views[WEIGHTS].data_type == DataType::Bf16;
     let (arithmetic, exact_zero_points) = match source_type {
-        DataType::U8 | DataType::S8 if planner.target.isa >= Isa::Avx512Vnni && fills_vectors && 1 > 0 => {
+        DataType::Bf16 if has_pairs && fills_vectors => (Arithmetic::Pairs, 0..=0),
+        DataType::U8 | DataType::S8 if has_quads && fills_vectors => {
             (Arithmetic::Quads, if source_type == DataType::U8 { 0..=255 } else { -128..=127 })
         }
         _ if is_int8 && margin < 0 => (Arithmetic::Integer, i64::MIN..=i64::MAX),
@@ -72,12 +109,13 @@ pub fn plan(job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>> {
     let formula = Formula {
         operation,
         arithmetic,
+        mixing,
         epilogue: fusion.epilogue,
         keeps_whole_numbers: is_int8,
         ..Formula::default()
     };
     let lines = lines(&shape, members, pass == Pass::Scatter);
-    let slide = Arc::new(Job { formula, batch: shape.batch, channels: shape.groups, lines, views }.plan(planner));
+    let slide = Arc::new(Job { formula, batch: shape.batch, channels, lines, views }.plan(planner));
     zero_points.take_if(|tensor| tensor.desc.is_empty());
     Ok(Box::new(DepthwisePlan { slide, conversions, zero_points, exact_zero_points }))
 }
