@@ -1,9 +1,12 @@
 """Short runs of the fuzzers, what their long runs have found, and the C harness under stricter eyes."""
 
+import ctypes
 import os
 import shutil
+import struct
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import pytest
@@ -41,6 +44,24 @@ def test_sizes_past_a_limit_are_refused_with_their_reason(our_prefix, reason):
         library.describe(PAST_A_LIMIT[reason])
     assert refusal.value.status == raw.dnnl_unimplemented
     assert reason in library.reason()
+
+
+def test_a_blob_of_a_descriptor_that_cannot_exist_is_invalid(our_prefix):
+    library = Library(our_prefix / "lib/libdnnl.so.3")
+    scalars = [raw.dnnl_format_kind_sparse, raw.dnnl_f32, 3, 0, 0, raw.dnnl_csr, 0, raw.dnnl_s32, raw.dnnl_s32]
+    body = b"oxidnn\0\1" + struct.pack("<57q", *scalars, 2, 2, 2, *[0] * 45)
+    blob = (ctypes.c_uint8 * (len(body) + 8))(*body, *struct.pack("<Q", zlib.crc32(body)))
+    with pytest.raises(Refusal, match="invalid_arguments"):
+        library.new("memory_desc", "memory_desc_create_with_blob", blob)
+    assert "two axes" in library.reason()
+
+
+def test_training_leaves_pytorch_no_image_to_transpose(our_prefix):
+    library, image = Library(our_prefix / "lib/libdnnl.so.3"), Tensor((1, 32, 5, 5), "f32", "any")
+    tensors, lists = (image, Tensor((32, 32, 1, 1), "f32", "any"), None, image), ((1, 1), *[(0, 0)] * 3)
+    problem = call("convolution_forward", "forward_training", "convolution_direct", *tensors, *lists, None)
+    result = library.tensors(library.describe(problem), problem)[raw.DNNL_ARG_DST]
+    assert library.integer(result, "inner_nblks_s32") == 1
 
 
 @pytest.mark.parametrize("program", ["misuse", "sweep"])

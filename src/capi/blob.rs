@@ -95,7 +95,7 @@ pub unsafe extern "C" fn dnnl_memory_desc_create_with_blob(
     unsafe {
         create(memory_desc, || {
             ensure!(borrow_slice(blob, 8)? == SIGNATURE, "the blob comes from another library or a later version");
-            decode(borrow_slice(blob, BYTES)?)
+            decode(borrow_slice(blob, BYTES)?).map_err(|error| invalid!("{}", error.reason()))
         })
     }
 }

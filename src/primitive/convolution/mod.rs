@@ -100,8 +100,7 @@ impl super::Problem for Problem {
             "the Winograd algorithm takes a dense 3x3 kernel with no stride and no groups; auto takes any"
         );
         self.describe(planner, shape);
-        let source = preferred_layout(&self.source, &self.destination)?;
-        let destination = preferred_layout(&self.destination, &self.source)?;
+        let [source, destination] = self.resolve_images(&shape, planner.target.isa)?;
         let bias = if self.bias.is_any() { self.bias.like(&MemoryDesc::ZERO)? } else { self.bias.clone() };
         let (tensors, forward) = ([source, destination, bias], Layer::forward(planner.attributes));
         let layer = match (self.propagation, fused::position(&planner.attributes.post_ops)) {
@@ -174,6 +173,25 @@ impl Problem {
         planner.problem_text(move || {
             format!("{groups}mb{batch}_ic{inputs}oc{outputs}{}", geometry::axes_text(&axes, rank))
         });
+    }
+
+    /// The source and the destination, with `any` resolved.
+    ///
+    /// Frameworks that train hold planar images and convert at every layer, which costs less with blocks of channels.
+    /// PyTorch, moreover, leaves that to us only for a blocked result, and transposes one with channels last itself.
+    fn resolve_images(&self, shape: &Shape, isa: Isa) -> Result<[MemoryDesc; 2]> {
+        let (source, destination) = (&self.source, &self.destination);
+        let is_training = self.propagation != Propagation::ForwardInference && !source.data_type().is_integer();
+        if !(is_training && source.is_any() && destination.is_any()) {
+            return Ok([preferred_layout(source, destination)?, preferred_layout(destination, source)?]);
+        }
+        let splits_blocks = shape.groups > 1 && shape.in_channels % 16 == 8;
+        let block = [(1, if splits_blocks { 8 } else { isa.lanes().max(8) })];
+        let blocked = |image: &MemoryDesc| {
+            let (order, is_narrow) = (Dims::from_iter(0..image.rank()), image.dims()[1] <= 4);
+            MemoryDesc::with_order(image.dims(), image.data_type(), &order, if is_narrow { &[] } else { &block })
+        };
+        Ok([blocked(source)?, blocked(destination)?])
     }
 
     /// The caller's weights, with `any` resolved to `layout`, and a view of them with the axes of [`weights_axis`].
