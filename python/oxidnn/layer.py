@@ -39,9 +39,9 @@ class Problem:
 
 
 class Plan:
-    """A primitive for inputs and a result of certain shapes and strides, with every input but the first bound."""
+    """A primitive for inputs and a result of certain shapes and strides, with its fixed inputs bound."""
 
-    def __init__(self, problem: Problem, out: Array | None, packer: "Packer | None" = None) -> None:
+    def __init__(self, problem: Problem, out: Array | None, packer: "Packer | None", varying: dict[str, Array]) -> None:
         shape, dtype = problem.dims if problem.shape is None else problem.shape, problem.dtype
         (role, source), *others = problem.inputs.items()
         assert source is not None
@@ -61,17 +61,25 @@ class Plan:
         descriptor = problem.create(*descs, describe((self.allocate() if out is None else out).reshape(problem.dims)))
         self.primitive = Handle("primitive", raw.dnnl_primitive_create, descriptor)
         self.pointer = self.primitive._as_parameter_
-        self.bound = {role: array for role, array in others if array is not None}
+        roles = {id(array): role for role, array in others if role != raw.DNNL_ARG_WEIGHTS}
+        for name, array in varying.items():
+            require(id(array) in roles, f"{name} cannot change between calls: give it to prepare")
+        self.varying = [roles[id(array)] for array in varying.values()]
+        self.bound = {role: array for role, array in others if array is not None and role not in self.varying}
         if packer and raw.DNNL_ARG_WEIGHTS in self.bound:
             wanted = raw.dnnl_primitive_desc_query_md(descriptor, raw.dnnl_query_exec_arg_md, raw.DNNL_ARG_WEIGHTS)
             self.bound[raw.DNNL_ARG_WEIGHTS] = packer.pack(self.bound[raw.DNNL_ARG_WEIGHTS], wanted)
-        self.count = len(self.bound) + 2
+        self.count = len(self.bound) + len(self.varying) + 2
         self.rest = b"".join(struct.pack("iP", role, array.ctypes.data) for role, array in self.bound.items())
         self.pack = functools.partial(struct.Struct("iPiP").pack, role)
 
-    def run(self, x: Array, out: Array) -> Array:
+    def run(self, x: Array, out: Array, varying: dict[str, Array]) -> Array:
+        rest = self.rest
+        if varying:
+            for role, array in zip(self.varying, varying.values(), strict=True):
+                rest += struct.pack("iP", role, pointer_at(id(array) + DATA_OFFSET).value)
         source, result = pointer_at(id(x) + DATA_OFFSET).value, pointer_at(id(out) + DATA_OFFSET).value
-        if status := execute(self.pointer, self.count, self.pack(source, raw.DNNL_ARG_DST, result) + self.rest):
+        if status := execute(self.pointer, self.count, self.pack(source, raw.DNNL_ARG_DST, result) + rest):
             check(status)
         return out
 
@@ -99,27 +107,38 @@ class Packer:
 class Layer:
     """An operation with all but its first argument fixed and its weights packed. Threads may share it."""
 
-    def __init__(self, state: Callable[[Array], Problem]) -> None:
+    def __init__(self, state: Callable[..., Problem]) -> None:
         self._state, self._packer = state, Packer()
         self._plans: dict[object, Plan] = {}
 
-    def __call__(self, x: Array, out: Array | None = None) -> Array:
-        """Runs on `x`, into `out` or a new array. Only the first call with each shape and layout plans."""
+    def __call__(self, x: Array, out: Array | None = None, **varying: Array) -> Array:
+        """Runs on `x`, into `out` or a new array. Only the first call with each shape and layout plans.
+
+        `varying` are the operation's other inputs that change with `x`, such as `offsets` or `regions`.
+        """
         x = np.asarray(x)
         key: tuple[object, ...] = x.shape, x.strides, x.dtype
+        if varying:
+            arrays = {name: suitable(array) for name, array in varying.items()}
+            # Views have identities of their own, by which a plan finds their roles.
+            varying = {
+                name: array.copy("K") if out is not None and np.may_share_memory(array, out) else array.view()
+                for name, array in arrays.items()
+            }
+            key += tuple((name, array.shape, array.strides, array.dtype) for name, array in varying.items())
         if out is not None:
             require(isinstance(out, np.ndarray) and out.flags.writeable, "out must be a writeable array")
             if np.may_share_memory(x, out):
-                return self(x.copy("K"), out)
+                return self(x.copy("K"), out, **varying)
             key += out.shape, out.strides, out.dtype
         plan = self._plans.get(key)
         if plan is None:
             if not is_suitable(x):
-                return self(suitable(x), out)
+                return self(suitable(x), out, **varying)
             if len(self._plans) >= MAX_PLANS:
                 self._plans.clear()
-            plan = self._plans[key] = Plan(self._state(x), out, self._packer)
-        return plan.run(x, plan.allocate() if out is None else out)
+            plan = self._plans[key] = Plan(self._state(x, **varying), out, self._packer, varying)
+        return plan.run(x, plan.allocate() if out is None else out, varying)
 
 
 class Operation(Generic[P]):
@@ -131,10 +150,10 @@ class Operation(Generic[P]):
 
     def __call__(self, x: Array, /, *arguments: P.args, **options: P.kwargs) -> Array:
         x = suitable(x)
-        plan = Plan(self._state(x, *arguments, **options), None)
-        return plan.run(x, plan.allocate())
+        plan = Plan(self._state(x, *arguments, **options), None, None, {})
+        return plan.run(x, plan.allocate(), {})
 
     def prepare(self, /, *arguments: P.args, **options: P.kwargs) -> Layer:
         """Copies the arguments, so later changes to them do not reach the layer."""
         arguments, options = copy.deepcopy((arguments, options))
-        return Layer(lambda x: self._state(x, *arguments, **options))
+        return Layer(lambda x, **varying: self._state(x, *arguments, **options, **varying))

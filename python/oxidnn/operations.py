@@ -50,6 +50,11 @@ def with_rank(array: Array, rank: int) -> Array:
     return array[(None,) * (rank - array.ndim)]
 
 
+def grouped(weights: Array, groups: int) -> Array:
+    require(groups > 0 and len(weights) % groups == 0, f"{len(weights)} output channels do not make {groups} groups")
+    return weights.reshape(groups, len(weights) // groups, *weights.shape[1:]) if groups > 1 else weights
+
+
 class Window:
     """The result's spatial size, and the C API's lists."""
 
@@ -88,15 +93,13 @@ def convolution(
     weights = suitable(weights)
     require(weights.ndim == x.ndim, f"weights of shape {weights.shape} do not suit x of shape {x.shape}")
     window, outputs = Window(x, weights.shape[2:], stride, padding, dilation), len(weights)
-    require(groups > 0 and outputs % groups == 0, f"{outputs} output channels do not make {groups} groups")
-    grouped = weights.reshape(groups, outputs // groups, *weights.shape[1:]) if groups > 1 else weights
     methods = {name: getattr(raw, f"dnnl_convolution_{name}") for name in ("direct", "auto", "winograd")}
     create = creator(
         raw.dnnl_convolution_forward_primitive_desc_create,
         [INFERENCE, choose("algorithm", algorithm, methods)],
         [window.strides, window.gaps, *window.padding, fused(activation)],
     )
-    inputs = {SRC: x, WEIGHTS: grouped, BIAS: None if bias is None else suitable(bias)}
+    inputs = {SRC: x, WEIGHTS: grouped(weights, groups), BIAS: None if bias is None else suitable(bias)}
     return Problem(inputs, (len(x), outputs, *window.size), sum_type(x), create)
 
 

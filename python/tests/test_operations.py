@@ -77,6 +77,44 @@ def test_matmul_broadcasts_as_numpy_does(left, right, dtype):
         assert_array_equal(result, product + bias)
 
 
+def bits(signs):
+    return np.packbits(signs > 0, axis=1, bitorder="little")
+
+
+@layouts
+def test_binarize_and_binary_convolution(layout):
+    x, thresholds, above = whole(2, 19, 6, 7), whole(19), whole(19) % 3 == 0
+    signs = np.where((x > thresholds[:, None, None]) == above[:, None, None], 1, -1)
+    assert_array_equal(oxidnn.binarize(layout(x), thresholds, above=above), bits(signs))
+    weights = np.where(whole(5, 19, 3, 2) > 0, 1, -1)
+    expected = np.einsum("nihwyx,oiyx->nohw", windows(signs, (3, 2), 2, [(1, 1)] * 2, fill=-1), weights)
+    layer = oxidnn.binary_convolution.prepare(bits(weights), 19, stride=2, padding=1, pad_value=-1)
+    assert_array_equal(layer(layout(bits(signs))), expected)
+
+
+@layouts
+def test_deformable_convolution_takes_new_offsets_at_each_call(layout):
+    x, weights, bias = whole(2, 4, 6, 7), whole(6, 2, 3, 3), whole(6)
+    layer = oxidnn.deformable_convolution.prepare(weights, bias, padding=1, groups=2)
+    for down in (0, 1):
+        offsets, mask = np.zeros((2, 36, 6, 7), np.float32), np.full((2, 18, 6, 7), 1 + down, np.float32)
+        offsets[:, ::2] = down
+        expected = oxidnn.convolution(x * (1 + down), weights, bias, padding=[(1 - down, 1 + down), 1], groups=2)
+        assert_array_equal(layer(layout(x), offsets=layout(offsets), mask=mask), expected)
+    with pytest.raises(TypeError, match="offsets"):
+        layer(x)
+
+
+@layouts
+def test_roi_pool(layout):
+    x, regions = whole(2, 5, 8, 8), np.array([[1, 4, 0, 10, 6], [0, 0, 8, 6, 14]], np.float32)
+    expected = oxidnn.max_pool(np.stack([x[1, :, :4, 2:6], x[0, :, 4:, :4]]), 2)
+    assert_array_equal(oxidnn.roi_pool(layout(x), 2, regions=layout(regions), scale=0.5), expected)
+    layer = oxidnn.roi_pool.prepare(2, scale=0.5)
+    for rows in (slice(0, 1), slice(1, 2), slice(0, 2)):
+        assert_array_equal(layer(layout(x), regions=regions[rows]), expected[rows])
+
+
 def test_a_layer_keeps_its_weights_and_serves_many_shapes_and_threads():
     weights = whole(40, 24)
     layer, original = oxidnn.matmul.prepare(weights), weights.copy()
@@ -119,6 +157,8 @@ def test_suitable_arrays_are_not_copied_and_results_follow_their_layout():
         (lambda: oxidnn.max_pool(whole(1, 3, 8, 8), 2, stride=0), ValueError, "positive"),
         (lambda: oxidnn.max_pool(whole(1, 3, 8, 8), (2, 2, 2)), ValueError, "each of 2 axes"),
         (lambda: oxidnn.matmul(whole(2), whole(2), activation="rleu"), ValueError, "one of relu"),
+        (lambda: oxidnn.matmul.prepare()(whole(2), weights=whole(2)), ValueError, "give it to prepare"),
+        (lambda: oxidnn.roi_pool(whole(1, 1, 2, 2), 1, regions=np.ones((1, 5), "f")), ValueError, "does not exist"),
         (lambda: oxidnn.softmax(np.zeros(3)), TypeError, "float64"),
         (lambda: oxidnn.softmax(whole(3), 1), ValueError, "no axis 1"),
         (lambda: oxidnn.softmax.prepare()(whole(3), whole(4)), ValueError, r"shape \(3,\)"),
