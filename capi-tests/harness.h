@@ -24,7 +24,8 @@
 #define RUN(descriptor, ...) run(descriptor, COUNT(dnnl_exec_arg_t, __VA_ARGS__), (dnnl_exec_arg_t[]){__VA_ARGS__})
 
 // Destroys an object when the tests are done, so that a leak checker reports only the library's own faults.
-#define KEEP(kind, object) keep((Destroy)(void (*)(void))dnnl_##kind##_destroy, object)
+#define KEEP(kind, object) KEEP_FOR(dnnl_##kind##_destroy, object)
+#define KEEP_FOR(destroy, object) keep((Destroy)(void (*)(void))destroy, object)
 
 typedef dnnl_status_t (*Destroy)(void *);
 typedef struct Kept {
@@ -41,6 +42,14 @@ static inline void *keep(Destroy destroy, void *object) {
     *kept = (Kept){destroy, object, all_kept};
     all_kept = kept;
     return object;
+}
+
+// Destroys what has been kept so far, the latest first.
+static inline void destroy_kept(void) {
+    for (Kept *kept; (kept = all_kept); free(kept)) {
+        all_kept = kept->next;
+        OK(kept->destroy(kept->object));
+    }
 }
 
 static dnnl_engine_t engine;
@@ -89,10 +98,7 @@ int main(void) {
     OK(dnnl_engine_create(&engine, dnnl_cpu, 0));
     OK(dnnl_stream_create(&stream, engine, dnnl_stream_default_flags));
     run_tests();
-    for (Kept *kept; (kept = all_kept); free(kept)) {
-        all_kept = kept->next;
-        OK(kept->destroy(kept->object));
-    }
+    destroy_kept();
     // The cache would hide a primitive descriptor with a reference too many.
     OK(dnnl_set_primitive_cache_capacity(0));
     OK(dnnl_stream_destroy(stream));

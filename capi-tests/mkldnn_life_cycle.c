@@ -26,7 +26,7 @@ static mkldnn_primitive_t make(mkldnn_primitive_desc_t plan, const_mkldnn_primit
     const mkldnn_primitive_at_t input = mkldnn_primitive_at(from, 0);
     GIVES(success, mkldnn_primitive_create(&primitive, plan, &input, &to));
     GIVES(success, mkldnn_primitive_desc_destroy(plan));
-    return primitive;
+    return KEEP_FOR(mkldnn_primitive_destroy, primitive);
 }
 
 static mkldnn_primitive_t memory(mkldnn_memory_desc_t desc, void *buffer) {
@@ -68,8 +68,7 @@ static void streams_run_when_their_kind_says(mkldnn_stream_kind_t kind) {
     if (kind != mkldnn_eager_nostore) GIVES(invalid_arguments, mkldnn_stream_submit(queue, 2, steps, NULL));
 
     // The stream keeps what it needs.
-    GIVES(success, mkldnn_primitive_destroy(data));
-    for (int i = 0; i < 2; i++) GIVES(success, mkldnn_primitive_destroy(steps[i]));
+    destroy_kept();
     GIVES(success, mkldnn_stream_rerun(queue, NULL));
     GIVES(success, mkldnn_stream_wait(queue, 1, NULL));
     REQUIRE(values[1] == (kind == mkldnn_eager_nostore ? 12 : 14));
@@ -209,5 +208,6 @@ static void run_tests(void) {
     a_descriptor_can_be_filled_by_hand();
     the_iterator_reaches_formats_without_padding();
     bad_requests_are_refused();
+    destroy_kept();
     GIVES(success, mkldnn_engine_destroy(cpu));
 }

@@ -87,8 +87,9 @@ class Library:
 
     def __getitem__(self, name: str) -> Any:
         if name not in self.functions:
-            function = self.functions[name] = self.file[f"dnnl_{name}"]
-            if declared := getattr(raw, f"dnnl_{name}", None):
+            symbol = f"dnnl_{name}" if hasattr(self.file, f"dnnl_{name}") else f"oxidnn_{name}"
+            function = self.functions[name] = self.file[symbol]
+            if declared := getattr(raw, symbol, None):
                 function.argtypes, function.restype = declared.argtypes, declared.restype
         return self.functions[name]
 

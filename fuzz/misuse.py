@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import runner
 from calls import ENGINE, HINT, Attributes, Call, Refusal, Tensor, guarded
 from oxidnn import raw
@@ -118,11 +119,16 @@ class Misuse(Problems):
             return None
         buffer = guarded(self.library["memory_desc_get_size"](desc), at_end=self.chance(0.5))
         buffer.data[:] = self.randbytes(len(buffer))
+        # Random bits are never a region's image, and seldom a position in one.
+        if self.chance(0.3) and len(buffer) % 4 == 0:
+            floats, draw = buffer.view("<f4"), np.random.default_rng(self.getrandbits(32))
+            floats[:] = draw.choice([*SMALL, *REALS, -1e38, -0.5], len(floats))
+            floats[::5] = 0
         return self.library.memory(desc, buffer)
 
     def problem(self) -> str:
         self.giants = self.choice([0, 0, 0.2])
-        calls = self.any_problem()
+        calls = self.added_operation() if self.chance(0.12) else self.any_problem()
         for _ in range(self.choice([0, 1, 1, 1, 2, 3])):
             at = self.randrange(len(calls))
             calls[at] = self.damaged(calls[at])

@@ -36,6 +36,32 @@ class Problems(random.Random):
         self.type = self.choice(FLOATS if self.trains else FLOATS + BYTES)
         return self.choice([kind for kind in kinds if only in kind.__name__])()[: 1 + self.trains]
 
+    def added_operation(self) -> list[Call]:
+        """One that oneDNN lacks."""
+        self.trains, self.type = False, self.choice(FLOATS)
+        batch, _, *sizes = self.shape((4,))
+        groups, inputs, outputs, regions = self.size(3), self.size(80), self.size(40), self.size(9)
+        results, kernel, *lists = self.window(sizes, inside=False)
+        x, y = self.tensor((batch, groups * inputs, *sizes)), self.tensor((batch, groups * outputs, *results))
+        weights = Tensor((groups, outputs, inputs, *kernel), self.type, self.choice(["any", ""]))
+
+        def bits(tensor: Tensor, axis: int = 1) -> Tensor:
+            dims = [-(-size // 8) if at == axis else size for at, size in enumerate(tensor.dims)]
+            return replace(tensor, dims=tuple(dims), type="u8")
+
+        binarizes, parts, choice = self.getrandbits(1), self.choice([1, groups, inputs]), self.getrandbits(1)
+        binary = x.dims[1], bits(x), bits(weights, 2), bits(y) if binarizes else y, *lists
+        offsets, mask = (self.tensor((batch, count * parts * math.prod(kernel), *results)) for count in (2, 1))
+        deformable = x, offsets, self.choice([None, mask]), weights, self.choice([None, Tensor(y.dims[1:2])]), y
+        pooled = self.tensor((regions, x.dims[1], self.size(8), self.size(8)))
+        calls = [
+            call("binarization", x, bits(x), None),
+            call("binary_convolution", *binary, self.choice([-1.0, 0.0, 1.0]), binarizes, self.attributes(y)),
+            call("deformable_convolution", *deformable, *lists, parts, choice, None),
+            call("roi_pooling", choice, x, Tensor((regions, 5)), pooled, 0.5, None),
+        ]
+        return [self.choice(calls)]
+
     def chance(self, probability: float) -> bool:
         return self.random() < probability
 
