@@ -147,6 +147,12 @@ impl Scalar<'_> {
         }
     }
 
+    /// Takes `value` if a bit of the byte at `flags` is set.
+    pub fn take_if_set(&self, value: &Scalar, flags: Address, bit: u8) {
+        self.asm.emit(Code::Test_rm8_imm8, &[Raw::Memory(flags), Raw::Byte(1 << bit)]);
+        self.asm.emit(Code::Cmovne_r64_rm64, &[self.raw(), value.raw()]);
+    }
+
     pub fn shift_right(&self, bits: u8) {
         self.asm.emit(Code::Sar_rm64_imm8, &[self.raw(), Raw::Byte(bits)]);
     }

@@ -56,7 +56,7 @@ impl<'a> Emitter<'a> {
             streams: gemm.streams.iter().enumerate().map(stream).collect(),
             starts,
             partials: asm.variable(argument!(asm, partials)),
-            ahead: (gemm.lines_ahead > 0).then(|| asm.scalar(argument!(asm, ahead))),
+            ahead: (gemm.lines_ahead + gemm.lines_across > 0).then(|| asm.scalar(argument!(asm, ahead))),
         }
     }
 
@@ -79,6 +79,9 @@ impl<'a> Emitter<'a> {
     fn records(&self) {
         let (asm, rows) = (self.asm, self.gemm.rows);
         asm.set(self.record, argument!(asm, tiles));
+        if let Some(ahead) = self.ahead.as_ref().filter(|_| self.gemm.lines_across > 0) {
+            asm.set(ahead, self.gemm.right_type.bytes(self.gemm.columns));
+        }
         let next_record = asm.label();
         asm.bind(next_record);
         let repeats = asm.variable(asm.scalar(self.record).at(record::REPEATS * WORD));
@@ -88,7 +91,9 @@ impl<'a> Emitter<'a> {
         }
         asm.count_down(repeats, || {
             self.tile();
-            self.ahead.iter().for_each(|ahead| asm.advance(ahead, self.gemm.lines_ahead * LINE));
+            self.ahead
+                .iter()
+                .for_each(|ahead| asm.advance(ahead, (self.gemm.lines_ahead + self.gemm.lines_across) * LINE));
             let record = asm.scalar(self.record);
             asm.advance(self.left, record.at(record::step(rows, 0) * WORD));
             for (index, map) in self.mapped_streams() {
@@ -171,6 +176,16 @@ impl<'a> Emitter<'a> {
             let inputs = inputs();
             asm.advance(&inputs[0], tap.at(offset_of!(Tap, left)));
             asm.advance(&inputs[1], tap.at(offset_of!(Tap, right)));
+            if gemm.has_zeros {
+                let spare = asm.scalar(self.record);
+                rows.iter()
+                    .enumerate()
+                    .for_each(|(row, to)| asm.set(to, spare.at(record::row(gemm.rows, 0, row) * WORD)));
+                asm.set(&spare, argument!(asm, zeros));
+                asm.retreat(&spare, &inputs[0]);
+                let absences = asm.scalar(argument!(asm, absences));
+                rows.iter().zip(0..).for_each(|(row, bit)| row.take_if_set(&spare, tap.indexed(&absences, 1), bit));
+            }
             asm.advance(&tap, size_of::<Tap>());
             self.steps(sums, &rows, &inputs);
             asm.jump_if(&tap, Relation::NotEqual, last_tap, next_tap);
@@ -229,6 +244,9 @@ impl<'a> Emitter<'a> {
             let lanes = if gemm.right_is_padded { asm.lanes() } else { self.columns(vector).len() };
             gemm.product.load_right(asm, gemm.right_type, address, lanes)
         };
+        for (ahead, line) in self.ahead.iter().cycle().zip(0..gemm.lines_across) {
+            asm.prefetch_far(right.indexed(ahead, 1) + step * gemm.right.step + line * LINE);
+        }
         if gemm.product != Product::WordQuads {
             return gemm.product.outer(sums, self.vectors, |row| asm.broadcast_bytes(left(row), 4), load);
         }

@@ -125,6 +125,8 @@ pub struct Gemm {
     pub right_is_padded: bool,
     /// Without taps, the inputs are read at their pointers.
     pub has_taps: bool,
+    /// A row that does not need one of its tile's taps reads [`Call::zeros`] instead.
+    pub has_zeros: bool,
     /// The depth need not be a whole number of blocks.
     pub has_tail: bool,
     /// The depth is one block, whatever [`Call::depth`] says.
@@ -133,6 +135,8 @@ pub struct Gemm {
     pub has_partials: bool,
     /// Lines to fetch with each block, [`Call::ahead`] bytes beyond it. Each tile takes the lines after the last one's.
     pub lines_ahead: usize,
+    /// As `lines_ahead`, with each step, from the end of its columns on: those of the batch's next member.
+    pub lines_across: usize,
     /// The rows of each tile are adjacent in the output, which is written a few rows at a time.
     pub rows_adjoin: bool,
     /// Fetch a tile's output while its sums are computed.
@@ -151,8 +155,12 @@ pub struct Call {
     tiles: *const isize,
     tiles_end: *const isize,
     taps: *const Tap,
+    /// Bytes from a tap to its absences.
+    absences: usize,
     pub left: *const u8,
     pub right: *const u8,
+    /// As long as a row of `left`.
+    pub zeros: *const u8,
     /// Steps.
     pub depth: usize,
     /// How often to go through the tiles, at least once, if the kernel has [`Gemm::batch_steps`].
@@ -186,6 +194,7 @@ impl Call {
     #[inline]
     pub unsafe fn run(&mut self, kernel: &Kernel, tiles: &Tiles) {
         self.taps = tiles.taps.as_ptr();
+        self.absences = tiles.absences.as_ptr().addr().wrapping_sub(self.taps.addr());
         // SAFETY: the caller's contract.
         unsafe { self.run_records(kernel, &tiles.records) }
     }

@@ -70,6 +70,8 @@ pub struct Tiles {
     pub count: usize,
     pub(super) records: Vec<isize>,
     pub(super) taps: Vec<Tap>,
+    /// For each tap, and of the same size: a bit for each row of its tile that does not need it.
+    pub(super) absences: Vec<u128>,
 }
 
 impl Tiles {
@@ -87,7 +89,8 @@ impl Tiles {
 
     /// Covers `runs`, in order, with the fewest tiles of at most `most_rows` rows, which differ by a row at most.
     ///
-    /// A tile across several runs takes the `union` of their taps, so a tap that a row does not need must read zeros.
+    /// A tile across several runs takes the `union` of their taps, so a tap that a row does not need must read zeros:
+    /// there, or at [`super::Call::zeros`].
     pub fn cover<T: Clone + PartialEq>(
         runs: &[RowRun<T>],
         most_rows: usize,
@@ -98,7 +101,7 @@ impl Tiles {
         let (mut run, mut used) = (0, 0);
         let table = |(rows, count): (usize, usize)| {
             let (mut tiles, mut remaining) = (Self { rows, count, ..Self::default() }, count);
-            let mut lists: Vec<(T, [isize; 2])> = Vec::new();
+            let mut lists: Vec<(ArrayVec<&T, MAX_ROWS>, [isize; 2])> = Vec::new();
             while remaining > 0 {
                 let mut members = ArrayVec::<(&RowRun<T>, isize), MAX_ROWS>::new();
                 while members.len() < rows {
@@ -114,10 +117,10 @@ impl Tiles {
                     if std::ptr::eq(lead, &runs[run]) { ((lead.count - used) / rows).min(remaining - 1) } else { 0 };
                 (used, remaining) = (used + more * rows, remaining - 1 - more);
 
-                let taps = members.iter().fold(lead.taps.clone(), |taps, (run, _)| union(&taps, &run.taps));
+                let taps: ArrayVec<&T, MAX_ROWS> = members.iter().map(|(run, _)| &run.taps).collect();
                 let bounds = lists.iter().find(|known| known.0 == taps).map(|known| known.1).unwrap_or_else(|| {
                     let start = size_of_val(&tiles.taps[..]);
-                    tiles.taps.extend(list(&taps));
+                    tiles.add_taps(&taps, &union, &list);
                     let bounds = [start as isize, size_of_val(&tiles.taps[..]) as isize];
                     lists.push((taps, bounds));
                     bounds
@@ -131,5 +134,28 @@ impl Tiles {
             tiles
         };
         heights.into_iter().filter(|&(_, count)| count > 0).map(table).collect()
+    }
+
+    /// Adds the taps of a tile whose rows each need their own.
+    fn add_taps<T: Clone + PartialEq>(
+        &mut self,
+        rows: &[&T],
+        union: impl Fn(&T, &T) -> T,
+        list: impl Fn(&T) -> Vec<Tap>,
+    ) {
+        let all = rows.iter().fold(rows[0].clone(), |all, row| union(&all, row));
+        let (start, mut first) = (self.taps.len(), 0);
+        self.taps.extend(list(&all));
+        self.absences.resize(self.taps.len(), 0);
+        for alike in rows.chunk_by(|left, right| left == right) {
+            if *alike[0] != all {
+                // A row's own taps come in the same order.
+                let mut own = list(alike[0]).into_iter().peekable();
+                for (tap, absent) in self.taps[start..].iter().zip(&mut self.absences[start..]) {
+                    *absent |= if own.next_if_eq(tap).is_some() { 0 } else { ((1 << alike.len()) - 1) << first };
+                }
+            }
+            first += alike.len();
+        }
     }
 }

@@ -3,7 +3,7 @@
 use arrayvec::ArrayVec;
 
 use super::grid::Piece;
-use super::plan::DensePlan;
+use super::plan::{DensePlan, ZEROS};
 use super::program::{Builder, Invocation, Stage, channel_offset};
 use super::staging::{Source, Stager};
 use super::sweep::{Pixel, combinations, dot, locate};
@@ -70,7 +70,7 @@ impl Plan for DensePlan {
             classes.iter().map(|(_, group, channels)| builder.stages(block, *group, channels.clone())).collect()
         };
         let zero_points = job.zero_points.as_ref().map(|tensor| &tensor.desc);
-        let source = Source { image, strides: self.strides[0], zero_points, slab: self.slab };
+        let source = Source { image, strides: self.strides[0], zero_points, slab: self.slab, twin: None };
         let sizes = self.grid.sizes();
         let stager =
             || Stager::new(self.target.isa, &source, &self.sweeps, sizes, &self.view, self.product.left_type());
@@ -88,6 +88,7 @@ impl Operation for Dense {
         self.plan.conversions.around(run, || {
             parallel(self.plan.grid.parts(), |part| {
                 let (mut call, mut staged_class) = (Call::default(), None);
+                call.zeros = ZEROS.0.as_ptr();
                 for piece in self.plan.grid.pieces(part) {
                     // SAFETY: the plan placed every piece inside its tensors, and pieces write distinct outputs.
                     unsafe { self.compute(run, part, &piece, &mut call, &mut staged_class) };
@@ -128,10 +129,10 @@ impl Dense {
                 tile
             }
             None => {
-                let first = std::array::from_fn(|axis| {
-                    block[axis].start * plan.sweeps[axis].stride + plan.sweeps[axis].offsets[0] as usize
-                });
-                at_channel(&job.input).wrapping_add(job.input.desc.data_type().bytes(dot(first, plan.strides[0])))
+                let first = std::array::from_fn(|axis| block[axis].start * plan.sweeps[axis].stride);
+                let padding =
+                    plan.sweeps.iter().zip(plan.view.pitch).map(|(sweep, pitch)| sweep.offsets[0] * pitch as isize);
+                at_channel(&job.input).wrapping_add(dot(first, plan.view.pitch)).wrapping_offset(padding.sum())
             }
         };
         let first_output = std::array::from_fn(|axis| block[axis].start * plan.sweeps[axis].period);

@@ -36,6 +36,8 @@ struct Side {
     band: usize,
     sweeps: Pixel<Sweep>,
     strides: Pixel<usize>,
+    /// As in [`Source`].
+    twin: Option<usize>,
     /// What the GEMM reads, and with which sweeps.
     view: View,
     read: Pixel<Sweep>,
@@ -61,6 +63,7 @@ struct GradientPlan {
     conversions: Conversions,
     /// The sliding image, and then the one that gives vectors.
     sides: [Side; 2],
+    product: Product,
     weights: Tensor,
     /// The reduction, from the first slot to the second.
     bias: Option<(Nested, [Slot; 2])>,
@@ -92,9 +95,16 @@ pub fn plan(job: WeightGradient, planner: &mut Planner) -> Result<Box<dyn Plan>>
     let bias = job.bias.slot.is_present().then(sum).transpose()?;
     let mut images =
         [(job.input, weights_axis::IN, shape.in_channels), (job.output, weights_axis::OUT, shape.out_channels)];
-    let pixels = images[1].0.desc.elements() / images[1].0.desc.dims()[1];
+    // A step of bf16 products takes the same pixel from both halves of the batch.
+    let product = Product::choose(isa, images[0].0.desc.data_type(), images[1].0.desc.data_type(), false);
+    let product =
+        if shape.batch.is_multiple_of(2) && job.algorithm != Algorithm::Winograd { product } else { Product::Float };
+    let batch = shape.batch / product.pack();
+    let pixels = images[1].0.desc.elements() / images[1].0.desc.dims()[1] / product.pack();
     let tiling = |rows: usize, columns: usize, steps: usize| {
-        let cycles = |tile| tiled_cycles(isa, Product::Float, [rows, columns, tile], steps as f64).0;
+        // Tiles that cut the weights' panels need more kernels.
+        let ragged = |tile: usize| if tile < columns && !tile.is_power_of_two() { 1.03 } else { 1.0 };
+        let cycles = |tile| tiled_cycles(isa, Product::Float, [rows, columns, tile], steps as f64).0 * ragged(tile);
         tile_widths(isa, columns)
             .map(|tile| (cycles(tile), tile))
             .min_by(|a, b| a.0.total_cmp(&b.0))
@@ -115,8 +125,9 @@ pub fn plan(job: WeightGradient, planner: &mut Planner) -> Result<Box<dyn Plan>>
         }
     }
     let mut strides = images.each_ref().map(|(image, ..)| pixel_strides(&image.desc));
+    let twins = strides.map(|strides| (product.pack() > 1).then_some(batch * strides[0]));
     let pass = if swaps { Pass::Scatter } else { Pass::Gather };
-    let sliding = sweep::joined(shape.batch, shape.axes.each_ref().map(|axis| Sweep::whole(axis, pass)), &mut strides);
+    let sliding = sweep::joined(batch, shape.axes.each_ref().map(|axis| Sweep::whole(axis, pass)), &mut strides);
     let mut sweeps = [sliding.clone(), sliding.each_ref().map(|sweep| Sweep::pointwise(sweep.outputs))];
 
     let estimate = |scheme: Scheme| {
@@ -125,7 +136,9 @@ pub fn plan(job: WeightGradient, planner: &mut Planner) -> Result<Box<dyn Plan>>
         let transforms = (2 * tiles * (ins + outs) + 3 * inputs * outs) as f64 * scheme.transform_cycles();
         (scheme, scheme.points() as f64 * products + transforms, columns)
     };
-    let schemes = Scheme::candidates(job.algorithm, &sliding).filter(|_| !swaps && pixels > 0).map(estimate);
+    let schemes = Scheme::candidates(job.algorithm, &sliding)
+        .filter(|_| !swaps && pixels > 0 && product == Product::Float)
+        .map(estimate);
     let best = schemes.min_by(|left, right| left.1.total_cmp(&right.1));
     let mut interpolation = None;
     if let Some(best) = best.filter(|best| job.algorithm == Algorithm::Winograd || best.1 < 0.9 * cycles) {
@@ -135,12 +148,12 @@ pub fn plan(job: WeightGradient, planner: &mut Planner) -> Result<Box<dyn Plan>>
     }
     let points = interpolation.as_ref().map(|interpolation| interpolation.scheme.points());
 
-    // A block's vectors are read again for every tile of rows. Sizes ignore the threads, as they set the sums' order.
+    // Taps reuse a block, so it may be larger than one whose channels must stay in the cache. Sizes ignore
+    // the threads, as they set the sums' order.
     let most_pixels = match points {
         Some(_) => 96,
         None if shape.taps() == 1 => 128,
-        // Taps read the same lines of the sliding image again, so less of the cache goes to that.
-        None => (target.l1_bytes / (4 * columns.max(16))).max(128),
+        None => target.l2_bytes / 1280,
     };
     let sizes = sweep::block_sizes(&sweeps[0], 8, 3, |sizes| sizes.iter().product::<usize>() <= most_pixels).next();
     let sizes = sizes.expect("some block size is offered");
@@ -150,12 +163,25 @@ pub fn plan(job: WeightGradient, planner: &mut Planner) -> Result<Box<dyn Plan>>
         let (sweeps, strides) = (sweeps[side].clone(), strides[side]);
         let read = sweeps.clone().map(|sweep| if points.is_some() { Sweep::pointwise(sweep.outputs) } else { sweep });
         let (view, staged) = Default::default();
-        Side { image, axis, channels, band: channels, sweeps, strides, view, read, staged, tiles: None }
+        Side {
+            image,
+            axis,
+            channels,
+            band: channels,
+            sweeps,
+            strides,
+            twin: twins[side],
+            view,
+            read,
+            staged,
+            tiles: None,
+        }
     });
     let mut plan = GradientPlan {
         target,
         conversions,
         sides,
+        product,
         weights: interpolation.as_ref().map_or(job.weights, |interpolation| interpolation.sums.clone()),
         interpolation,
         bias,
@@ -172,7 +198,8 @@ pub fn plan(job: WeightGradient, planner: &mut Planner) -> Result<Box<dyn Plan>>
     for (index, side) in plan.sides.iter_mut().enumerate() {
         let band = Slab { groups: 1, channels: side.band };
         // Planes a vector wide keep the GEMM's walk along the pixels within few pages and cache lines.
-        let vectors = Slab { groups: side.band.div_ceil(isa.lanes()), channels: isa.lanes() };
+        let plane = if index == 1 && points.is_none() { columns.next_multiple_of(isa.lanes()) } else { isa.lanes() };
+        let vectors = Slab { groups: side.band.div_ceil(plane), channels: plane };
         let slab = Slab { groups: plan.slab_groups, ..band };
         // A vector at the last pixel is read whole.
         let mut reserve = |view: &View| planner.scratch_each(plan.parts, view.bytes.saturating_add(4 * isa.lanes()));
@@ -290,11 +317,12 @@ impl GradientPlan {
         let width = block[WIDTH].len();
         let steps = unrolled(width);
         let gemm = Gemm {
+            product: self.product,
             columns: columns.len(),
             block: steps,
             left: Walk::even(left[WIDTH], steps),
             right: Walk::even(right[WIDTH], steps),
-            right_type: DataType::F32,
+            right_type: self.product.left_type(),
             right_vectors: (0..vectors).map(|vector| other.view.offset(vector * isa.lanes())).collect(),
             right_is_padded: true,
             has_taps: true,
@@ -329,7 +357,8 @@ impl Plan for GradientPlan {
             let (isa, staged) = (self.target.isa, side.tiles.as_ref().map_or(&side.view, |tiles| &tiles.0));
             let stager = |channels| {
                 let slab = Slab { groups: self.image_groups(), channels };
-                let source = Source { image: &side.image.desc, strides: side.strides, zero_points: None, slab };
+                let source =
+                    Source { image: &side.image.desc, strides: side.strides, zero_points: None, slab, twin: side.twin };
                 let tiler = |&Interpolation { scheme, .. }| {
                     Tiler::new(isa, (scheme, scheme.0.map(matrix)), &side.sweeps, [&side.view, staged], channels)
                 };

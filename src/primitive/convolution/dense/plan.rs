@@ -17,6 +17,16 @@ use crate::runtime::Target;
 /// The most pixels in a block, which bounds its tables.
 const MOST_PIXELS: usize = 2048;
 
+/// What one core draws from the last cache.
+const BYTES_PER_CYCLE: f64 = 16.0;
+/// Up to this many steps, a tap costs more to start than skipping the padding along the width saves.
+const SHORT_DEPTH: usize = 28;
+
+#[repr(align(64))]
+pub struct Zeros(pub [u8; 16384]);
+/// The padding of an image that is read in place.
+pub static ZEROS: Zeros = Zeros([0; _]);
+
 /// The walk through the input channels.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Depth {
@@ -133,7 +143,7 @@ pub fn plan(mut job: Correlation, product: Product, padding: Slot, planner: &mut
         staged: Slot::ABSENT,
         partials: Slot::ABSENT,
     };
-    plan.divide(parts, tile_rows);
+    plan.divide(choice.cycles, parts, tile_rows);
     if !plan.reads_in_place() {
         plan.staged = planner.scratch_each(parts, plan.view.bytes);
     }
@@ -165,14 +175,26 @@ impl DensePlan {
         !self.sweeps.iter().all(|sweep| sweep.has_one_tap() && !sweep.meets_padding())
     }
 
+    pub fn meets_padding(&self) -> bool {
+        self.sweeps.iter().any(Sweep::meets_padding)
+    }
+
     fn reads_in_place(&self) -> bool {
         let (image, pack, channels) = (&self.job.input.desc, self.product.pack(), self.slab.channels);
         let blocks = [(image, 1), (&self.job.weights.desc, weights_axis::IN)]
             .map(|(desc, axis)| weights::fixed_block(desc, axis, pack));
-        self.by_channels()
-            && image.data_type() == self.product.left_type()
+        if !self.by_channels() {
+            let is_planar = image.data_type() == DataType::F32 && image.block(1) == 1 && self.strides[0][WIDTH] == 1;
+            return is_planar && self.sweeps.iter().all(Sweep::is_pointwise) && self.orientation == Orientation::Row;
+        }
+        let skips_padding = !self.padding.is_present()
+            && image.block(1) == 1
+            && image.offset_along(1, 1) == 1
+            && channels / pack > SHORT_DEPTH / 2
+            && image.data_type().bytes(channels) <= ZEROS.0.len();
+        image.data_type() == self.product.left_type()
             && self.job.zero_points.is_none()
-            && !self.sweeps.iter().any(Sweep::meets_padding)
+            && (!self.meets_padding() || skips_padding)
             && (pack == 1 || image.offset_along(1, 1) == 1 && channels.is_multiple_of(pack) && image.block(1).is_multiple_of(pack) == (image.block(1) > 1))
             && (self.job.shape.groups == 1 || channels.is_multiple_of(image.block(1)))
             && !matches!(blocks, [Some(image), Some(weights)] if image != weights)
@@ -192,14 +214,18 @@ impl DensePlan {
     }
 
     /// Chooses the blocks of the image and each thread's share of them.
-    fn divide(&mut self, parts: usize, tile_rows: usize) {
+    fn divide(&mut self, cycles: f64, parts: usize, tile_rows: usize) {
         let (job, target) = (&self.job, self.target);
         let slabs = job.shape.groups / self.slab.groups;
         let tiles = self.slab.groups * job.channels().1.div_ceil(self.tile_channels);
         let (image_bytes, weights_bytes) = (job.input.desc.size(), job.weights.desc.size());
         // Threads that split the channels all read the image, and threads that split the image all read the weights.
-        let bands =
-            Grid::best_bands(parts, tiles, |bands| (weights_bytes / bands + 2 * image_bytes / (parts / bands)) as f64);
+        let (outputs, width) = (job.channels().1, self.tile_channels);
+        let bands = Grid::best_bands(parts, tiles, |bands| {
+            let widest = tiles.div_ceil(bands) as f64 * width.min(outputs) as f64 / (self.slab.groups * outputs) as f64;
+            (weights_bytes / bands + 2 * image_bytes / (parts / bands)) as f64 / BYTES_PER_CYCLE
+                + cycles * widest.min(1.0) / (parts / bands) as f64
+        });
 
         // Each block reads its band of weights again, which costs nothing only while they stay in the cache.
         let weights_stay = weights_bytes / slabs / bands <= target.l2_bytes / 2;
@@ -209,6 +235,7 @@ impl DensePlan {
             (false, _) => target.l2_bytes * if self.by_channels() { 8 } else { 1 } / 2,
         };
         let granule = match self.orientation {
+            Orientation::Channels if self.sweeps[WIDTH].positions() < 40 * tile_rows => 1,
             Orientation::Channels => 8 * tile_rows,
             Orientation::Row if self.has_taps() => self.columns,
             Orientation::Row => 8 * self.columns,
@@ -226,8 +253,6 @@ impl DensePlan {
     }
 
     fn depth(&self) -> Depth {
-        /// Up to here, a tap costs more to start than skipping the padding along the width saves.
-        const SHORT_DEPTH: usize = 28;
         let (image, weights, pack) = (&self.job.input.desc, &self.job.weights.desc, self.product.pack());
         let (in_place, steps) = (!self.staged.is_present(), self.slab.channels.div_ceil(pack));
         let fixed = weights::fixed_block(weights, weights_axis::IN, pack)
@@ -250,6 +275,7 @@ impl DensePlan {
                     == number * steps * depth.weights.step
         };
         if fixed.is_none()
+            && !(in_place && self.meets_padding())
             && self.sweeps[WIDTH].period == 1
             && (1..=SHORT_DEPTH).contains(&(steps * taps.len()))
             && taps.iter().enumerate().all(follows)

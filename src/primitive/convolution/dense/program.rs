@@ -83,6 +83,18 @@ fn row_maps<T: PartialEq + AsRef<[usize]>>(items: Vec<T>) -> (Vec<Option<usize>>
     (items.into_iter().map(&mut number).collect(), distinct)
 }
 
+/// The cells of a row-major grid, clockwise from the outside in.
+fn spiral(rows: usize, columns: usize) -> Vec<usize> {
+    let mut cells: Vec<usize> = (0..rows * columns).collect();
+    cells.sort_by_key(|&cell| {
+        let (row, column) = (cell / columns, cell % columns);
+        let ring = row.min(column).min(rows - 1 - row).min(columns - 1 - column);
+        let is_first_half = row == ring || column == columns - 1 - ring;
+        (ring, if is_first_half { row + column } else { 2 * (rows + columns) - row - column })
+    });
+    cells
+}
+
 impl Builder<'_> {
     /// `channels` are output channels of the first group that `group` stands for.
     pub fn stages(&self, block: Pixel<&Range<usize>>, group: usize, channels: Range<usize>) -> Result<Vec<Stage>> {
@@ -167,6 +179,7 @@ impl Builder<'_> {
             product: plan.product,
             block: depth.block,
             has_taps: plan.has_taps(),
+            has_zeros: plan.meets_padding() && !plan.staged.is_present(),
             has_tail: !depth.steps.is_multiple_of(depth.block),
             is_one_block: depth.steps == depth.block,
             has_partials: plan.partials.is_present(),
@@ -200,18 +213,18 @@ impl Builder<'_> {
         let mut regions: Pixel<_> = std::array::from_fn(|axis| plan.sweeps[axis].regions(phase[axis], block[axis]));
         // Skipping the padding at the ends of long rows saves less than walking them out of order costs.
         let width = &plan.sweeps[WIDTH];
-        let is_long = width.positions() > 20 * (width.positions() - width.interior().len());
+        let is_long = plan.staged.is_present() && width.positions() > 20 * (width.positions() - width.interior().len());
         for axis in (0..PIXEL_AXES)
             .filter(|&axis| plan.padding.is_present() || axis == WIDTH && (plan.depth.holds_width || is_long))
         {
             regions[axis] =
                 vec![(0..plan.sweeps[axis].positions_in(phase[axis], block[axis]), self.all_taps(phase)[axis].clone())];
         }
-        let mut boxes: Vec<_> = combinations(&regions).collect();
-        // Going back and forth keeps regions with similar taps together, as a tile may span two.
-        boxes.chunks_mut(regions[WIDTH].len()).skip(1).step_by(2).for_each(|row| row.reverse());
+        let boxes: Vec<_> = combinations(&regions).collect();
+        // Going round the edges keeps regions with similar taps together, as a tile may span two.
+        let order = spiral(regions[HEIGHT].len(), regions[WIDTH].len());
         let mut runs = Vec::new();
-        for region in boxes {
+        for region in boxes.chunks(order.len()).flat_map(|plane| order.iter().map(|&index| plane[index])) {
             let taps = region.map(|part| part.1.clone());
             let along = (0..PIXEL_AXES).rfind(|&axis| region[axis].0.len() > 1).unwrap_or(WIDTH);
             let starts: Pixel<Vec<usize>> = std::array::from_fn(|axis| {
@@ -243,7 +256,7 @@ impl Builder<'_> {
         /// More prefetches than this hold up the loads that are needed now.
         const MOST_BYTES: usize = 256;
         let plan = self.plan;
-        if !plan.by_channels() || plan.job.weights.desc.size() < plan.target.l1_bytes * 8 {
+        if !plan.by_channels() || plan.job.weights.desc.size() < plan.target.l1_bytes * 9999 {
             return 0;
         }
         let pixels: usize = plan.grid.blocks.iter().map(|blocks| blocks.size).product();
@@ -268,6 +281,8 @@ impl Builder<'_> {
                 .collect::<Vec<_>>()
         };
         let runs = RowRun::join((0..weight_rows.len()).map(row), self.all_taps(phase));
+        let row_tiles =
+            weight_rows.len().div_ceil(plan.product.most_rows(plan.target.isa, plan.columns.div_ceil(lanes)));
         let kernels = |columns: usize| {
             let in_stream = |(stream, desc): (usize, &&MemoryDesc)| {
                 desc.data_type().bytes(plan.columns * self.position_steps(stream)[WIDTH])
@@ -279,7 +294,8 @@ impl Builder<'_> {
                 right: plan.depth.image,
                 right_type: plan.product.left_type(),
                 right_vectors: (0..columns).step_by(lanes).map(|column| column * size_of::<f32>()).collect(),
-                right_is_padded: true,
+                right_is_padded: plan.staged.is_present(),
+                lines_across: if plan.staged.is_present() { 0 } else { (4 * columns).div_ceil(64 * row_tiles) },
                 rows_adjoin: self.position_steps(0)[WIDTH] > 1
                     && by_channel[0].iter().copied().eq(0..weight_rows.len()),
                 batch_steps: [0, plan.columns * size_of::<f32>()].into_iter().chain(in_streams).collect(),

@@ -130,6 +130,8 @@ pub struct Source<'a> {
     pub strides: Pixel<usize>,
     pub zero_points: Option<&'a MemoryDesc>,
     pub slab: Slab,
+    /// For bf16 that is staged in pairs: the elements from each to the one that shares its word.
+    pub twin: Option<usize>,
 }
 
 /// Fills staged tiles.
@@ -155,7 +157,7 @@ impl Stager {
         view: &View,
         staged: DataType,
     ) -> Result<Self> {
-        let Source { image, strides, zero_points, slab } = *source;
+        let Source { image, strides, zero_points, slab, twin } = *source;
         let types = [staged, image.data_type(), zero_points.map_or(DataType::S32, MemoryDesc::data_type)];
         let tensors = 2 + usize::from(zero_points.is_some());
         let along = |extent: Option<usize>, strides: [usize; 3]| Loop {
@@ -205,9 +207,15 @@ impl Stager {
                     loops.iter().position(|inner| inner.strides[1] < channels.strides[1] && view.channel > size);
                 loops.insert(place.unwrap_or(loops.len()), channels);
             }
+            let mut stored = types;
+            if let Some(twin) = twin {
+                stored[0] = DataType::Bf16;
+                loops.iter_mut().for_each(|each| each.strides[0] *= 2);
+                loops.push(along(Some(2), [1, twin, 0]));
+            }
             let start =
                 |tensor: usize| piece.offsets.get(tensor).map_or(0, |&offset| types[tensor].bytes(offset as usize));
-            Ok((Map::new(isa, &types[..tensors], &loops, &epilogue)?, std::array::from_fn(start)))
+            Ok((Map::new(isa, &stored[..tensors], &loops, &epilogue)?, std::array::from_fn(start)))
         };
         let copies = pieces.into_iter().map(copy).collect::<Result<_>>()?;
         let strides = strides.map(|stride| types[1].bytes(stride));

@@ -289,7 +289,8 @@ impl Plan for WinogradPlan {
         let (Choice { scheme, columns, .. }, job) = (self.choice, &self.setup.job);
         let ((inputs, outputs), [staged, image, _]) = (job.channels(), &self.views);
         let slab = Slab { groups: 1, channels: inputs };
-        let source = Source { image: &job.input.desc, strides: self.setup.strides[0], zero_points: None, slab };
+        let source =
+            Source { image: &job.input.desc, strides: self.setup.strides[0], zero_points: None, slab, twin: None };
         let widths = [columns.min(outputs), outputs % columns.min(outputs)].into_iter().filter(|&width| width > 0);
         Ok(Box::new(Winograd {
             plan: self.clone(),
