@@ -6,7 +6,9 @@ import shutil
 import struct
 import subprocess
 import sys
+import threading
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -25,6 +27,10 @@ def convolution(source, weights, result, padding):
     return call("convolution_forward", INFERENCE, "convolution_direct", *tensors, (1,), (0,), padding, padding, None)
 
 
+def bits(dims):
+    return Tensor(dims, "u8")
+
+
 LONG = Tensor((1, 4, 1 << 32))
 PAST_A_LIMIT = {
     "shuffled axis": call("shuffle_forward", INFERENCE, LONG, LONG, 2, 2, None),
@@ -33,6 +39,20 @@ PAST_A_LIMIT = {
         "pooling_forward", INFERENCE, "pooling_avg_exclude_padding", LONG, LONG, (1,), (3,), (0,), (1,), (1,), None
     ),
     "channels": convolution((1, 3, 4), (1 << 31, 3, 1), (1, 1 << 31, 4), (0,)),
+    "binary convolution": call(
+        "binary_convolution", 8, *map(bits, [(1, 1, 1 << 32), (4, 1, 1)]), LONG, (1,), (0,), (0,), (0,), 0.0, 0, None
+    ),
+    "strides": call(
+        "deconvolution_forward",
+        INFERENCE,
+        "deconvolution_direct",
+        *[Tensor((1, 4, 3)), Tensor((4, 4, 2)), None, LONG],
+        ((1 << 31) - 1,),
+        (0,),
+        (0,),
+        (0,),
+        None,
+    ),
     "taps": convolution((1, 3, 4), (2, 3, (1 << 30) + 1), (1, 2, 4), (1 << 29,)),
 }
 
@@ -54,6 +74,17 @@ def test_a_blob_of_a_descriptor_that_cannot_exist_is_invalid(our_prefix):
     with pytest.raises(Refusal, match="invalid_arguments"):
         library.new("memory_desc", "memory_desc_create_with_blob", blob)
     assert "two axes" in library.reason()
+
+
+def test_nested_plans_fit_a_small_stack(our_prefix):
+    library, image = Library(our_prefix / "lib/libdnnl.so.3"), Tensor((1, 4, 4, 4), "f16", "aBcd16b")
+    tensors = image, Tensor((1, 2, 4, 4)), None, Tensor((4, 4, 1, 1), "f16"), None, image
+    problem = call("deformable_convolution", *tensors, (1, 1), *[(0, 0)] * 3, 1, 0, None)
+    before = threading.stack_size(128 << 10)
+    with ThreadPoolExecutor(1) as thread:
+        created = thread.submit(lambda: library.new("primitive", "primitive_create", library.describe(problem)))
+    threading.stack_size(before)
+    assert created.result()
 
 
 def test_training_leaves_pytorch_no_image_to_transpose(our_prefix):

@@ -37,6 +37,7 @@ pub fn count(bytes: isize) {
 }
 
 /// What `make` returns, and the bytes that it has left allocated.
+#[inline(never)]
 pub fn weigh<T>(make: impl FnOnce() -> Result<T>) -> Result<(T, usize)> {
     let before = BALANCE.get();
     Ok((make()?, BALANCE.get().wrapping_sub(before).max(0) as usize))
@@ -76,6 +77,23 @@ unsafe impl GlobalAlloc for Allocator {
         // SAFETY: the caller's contract.
         let block = unsafe { System.alloc(layout) };
         if block.is_null() { take(layout) } else { block }
+    }
+
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
+        // SAFETY: the caller's contract, and only the system's blocks are given to it.
+        unsafe {
+            let resized = if is_reserved(block) { null_mut() } else { System.realloc(block, layout, bytes) };
+            if !resized.is_null() {
+                count(bytes as isize - layout.size() as isize);
+                return resized;
+            }
+            let moved = self.alloc(Layout::from_size_align_unchecked(bytes, layout.align()));
+            if !moved.is_null() {
+                moved.copy_from_nonoverlapping(block, bytes.min(layout.size()));
+                self.dealloc(block, layout);
+            }
+            moved
+        }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {

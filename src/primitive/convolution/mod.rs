@@ -20,9 +20,9 @@ use crate::runtime::settings::{self, Setting};
 use crate::{ensure, ensure_served};
 use std::ops::Range;
 
-/// Plans list the tiles of channels and the taps.
+/// Plans list the tiles of channels, the taps, and the phases of a stride that spreads its input.
 const MOST_CHANNELS: usize = 1 << 24;
-const MOST_TAPS: usize = 1 << 20;
+const MOST_TAPS: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Algorithm {
@@ -152,7 +152,7 @@ impl Problem {
         let axes = self.window.axes(&images[0][2..], &images[1][2..], &weights[2..])?;
         let taps = axes.iter().fold(1, |taps: usize, axis| taps.saturating_mul(axis.kernel));
         ensure_served!(source[1].max(destination[1]) <= MOST_CHANNELS, "a convolution has over 2^24 channels");
-        ensure_served!(taps <= MOST_TAPS, "a convolution's kernel has over 2^20 taps");
+        ensure_served!(taps <= MOST_TAPS, "a convolution's kernel has over 2^16 taps");
         Ok(Shape { batch: source[0], groups, in_channels: channels[0], out_channels: channels[1], axes })
     }
 
@@ -223,6 +223,9 @@ impl Problem {
         let [source, destination, bias] = tensors;
         let forward = self.propagation.is_forward();
         let pass = if forward != self.transposed { Pass::Gather } else { Pass::Scatter };
+        let phases =
+            shape.axes.iter().fold(1, |phases: usize, axis| phases.saturating_mul(axis.stride.min(axis.input)));
+        ensure_served!(pass == Pass::Gather || phases <= MOST_TAPS, "the strides spread a pixel over more than 2^16");
         let (input, output) = if forward { (source, destination) } else { (destination, source) };
         let types = [input.data_type(), self.weights.data_type()];
         let is_int8 = matches!(types, [DataType::U8 | DataType::S8, DataType::S8]);

@@ -61,6 +61,8 @@ impl BinaryConvolution {
         let axes = self.window.axes(&source[2..], &result[2..], &weights[2..])?;
         let shape = Shape { batch: source[0], groups, in_channels, out_channels: weights[0], axes };
         crate::ensure_served!(shape.taps().saturating_mul(in_channels) < 1 << 24, "sums of 2^24 bits or more");
+        let is_listable = result[1..].iter().chain([&self.channels]).all(|&size| size <= 1 << 24);
+        crate::ensure_served!(is_listable, "a binary convolution has over 2^24 channels or results along an axis");
         Ok((shape, result))
     }
 }

@@ -30,6 +30,14 @@ pub fn set_cache_capacity(capacity: usize) {
     CACHE.set_max_entries(capacity);
 }
 
+/// Runs a step of creation and weighs its result. Plans are large values and they nest, so a thread that is short of
+/// stack borrows another.
+fn make<T>(step: impl FnOnce() -> Result<T>) -> Result<(T, usize)> {
+    const NEEDED: usize = 256 << 10;
+    heap::check()?;
+    stacker::maybe_grow(NEEDED, 4 * NEEDED, || heap::weigh(step))
+}
+
 /// A problem of any type with its attributes and target.
 trait Key: Send + Sync {
     fn parts(&self) -> (u64, &dyn Any, &Attributes, Target);
@@ -99,7 +107,7 @@ impl Descriptor {
         if let Some(descriptor) = Self::cached(&request) {
             return Ok(descriptor);
         }
-        let (mut descriptor, bytes) = heap::weigh(|| {
+        let (mut descriptor, bytes) = make(|| {
             let mut planner = Planner::new(target, attributes);
             let plan = problem.plan(&mut planner)?;
             let (problem, attributes) = (Owned(problem.clone()), Owned(attributes.clone()));
@@ -134,7 +142,7 @@ impl Descriptor {
     fn build(self: &Arc<Self>) -> Result<()> {
         if self.built.get().is_none() {
             self.nested.iter().try_for_each(Self::build)?;
-            let (operation, bytes) = heap::weigh(|| self.plan.build())?;
+            let (operation, bytes) = make(|| self.plan.build())?;
             self.remember(bytes);
             // A racing thread's operation is as good as this one.
             let _ = self.built.set(operation);
