@@ -4,7 +4,7 @@ use arrayvec::ArrayVec;
 
 use super::epilogue::Epilogue;
 use super::gemm::MAX_STREAMS;
-use crate::jit::{Address, Asm, Generator, Kernel, Scalar, Vector};
+use crate::jit::{Address, Asm, Generator, Kernel, Scalar, Variable, Vector};
 use crate::memory::{DataType, Float};
 
 pub const LOOPS: usize = 3;
@@ -30,9 +30,15 @@ pub struct Transform {
     pub epilogue: Epilogue,
     /// The output, the source, and then the epilogue's operands.
     pub tensors: Vec<Access>,
+    /// From each element of the output to one that is fetched meanwhile; zero for none.
+    pub ahead: usize,
 }
 
 impl Transform {
+    pub fn new(matrices: [Matrix; 2], tensors: Vec<Access>) -> Self {
+        Self { matrices, epilogue: Epilogue::default(), tensors, ahead: 0 }
+    }
+
     /// # Safety
     /// `kernel` comes from a [`Transform`], no count is zero, and every element that the loops reach is valid.
     #[inline]
@@ -44,20 +50,24 @@ impl Transform {
         unsafe { kernel.run(&arguments) }
     }
 
-    fn nest(&self, asm: &Asm, level: usize, pointers: &[Address]) {
+    fn nest(&self, asm: &Asm, level: usize, pointers: &[Variable]) {
         if level == LOOPS {
             return self.tile(asm, pointers);
         }
-        let pointers: Vec<Address> = pointers.iter().map(|&outer| asm.variable(outer)).collect();
-        asm.count_down(&asm.scalar(asm.argument(level)), || {
+        // Only the innermost loop is worth registers: two, and as many as leave some for the tile.
+        let spare = |index: usize| if level + 1 < LOOPS { usize::MAX } else { 6 * usize::from(index > 1) };
+        let counter = asm.scalar(asm.argument(level));
+        let own = |(index, outer): (usize, &Variable)| Variable::new(asm, outer.word(), spare(index));
+        let pointers: Vec<Variable> = pointers.iter().enumerate().map(own).collect();
+        asm.count_down(&counter, || {
             self.nest(asm, level + 1, &pointers);
-            for (&pointer, tensor) in pointers.iter().zip(&self.tensors) {
-                asm.advance(pointer, tensor.data_type.bytes(tensor.steps[level]));
+            for (pointer, tensor) in pointers.iter().zip(&self.tensors) {
+                asm.advance(pointer.word(), tensor.data_type.bytes(tensor.steps[level]));
             }
         });
     }
 
-    fn tile(&self, asm: &Asm, pointers: &[Address]) {
+    fn tile(&self, asm: &Asm, pointers: &[Variable]) {
         let ([first, second], [output, source, ..]) = (&self.matrices, &self.tensors[..]) else {
             return asm.fail("a transform needs two tensors");
         };
@@ -65,7 +75,7 @@ impl Transform {
             let place = tensor.places[0][row] + tensor.places[1][column];
             tensor.lanes.iter().map(|lane| base.at(tensor.data_type.bytes(place + lane))).collect()
         };
-        let [to, from] = [pointers[0], pointers[1]].map(|pointer| asm.scalar(pointer));
+        let [to, from] = [0, 1].map(|tensor| asm.scalar(pointers[tensor].word()));
         let is_light = self.epilogue.is_light() && !self.tensors.iter().any(|tensor| asm.is_costly(tensor.data_type));
         let busiest = self.matrices.iter().map(|matrix| matrix.len() + matrix[0].len() + 2).max().unwrap_or(0);
         let mut spare =
@@ -85,10 +95,13 @@ impl Transform {
             let values = values.into_iter().map(|value| value.unwrap_or_else(|slot| asm.vector(slot))).collect();
             let results = asm.interleave(multiply(second, values).into_iter().enumerate(), |(column, value)| {
                 let load = |operand: usize| {
-                    let (tensor, base) = (&self.tensors[2 + operand], asm.scalar(pointers[2 + operand]));
+                    let (tensor, base) = (&self.tensors[2 + operand], asm.scalar(pointers[2 + operand].word()));
                     asm.gather(tensor.data_type, &lanes(tensor, &base, row, column))
                 };
                 let value = self.epilogue.apply(value, &load);
+                if self.ahead > 0 {
+                    asm.prefetch(lanes(output, &to, row, column)[0] + output.data_type.bytes(self.ahead));
+                }
                 if transposes {
                     return Some(value);
                 }
@@ -105,7 +118,8 @@ impl Transform {
 
 impl Generator for Transform {
     fn emit(&self, asm: &Asm) {
-        let pointers: Vec<Address> = (0..self.tensors.len()).map(|tensor| asm.argument(LOOPS + tensor)).collect();
+        let pointers: Vec<_> =
+            (0..self.tensors.len()).map(|tensor| Variable::Stack(asm.argument(LOOPS + tensor))).collect();
         asm.narrowed(self.tensors[0].lanes.len(), || self.nest(asm, 0, &pointers));
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 
-use super::sweep::{PIXEL_AXES, Pixel, Sweep, WIDTH, digits};
+use super::sweep::{HEIGHT, PIXEL_AXES, Pixel, Sweep, WIDTH, digits, dot};
 use crate::error::Result;
 use crate::kernel::epilogue::{Epilogue, Step};
 use crate::kernel::map::{Loop, Map};
@@ -222,6 +222,27 @@ impl Stager {
         Ok(Self { view: view.clone(), sweeps: sweeps.clone(), strides, copies, given, has_gaps })
     }
 
+    /// Visits bytes of the tile, among them all that a block's copies leave out and the GEMM reads.
+    fn gaps(&self, block: &Pixel<Range<usize>>, mut visit: impl FnMut(Range<usize>)) {
+        let view = &self.view;
+        let is_one_plane = view.bytes < 2 * view.pitch[0] * block[0].len();
+        if self.has_gaps || view.unfolded != [0; PIXEL_AXES] || view.pitch[WIDTH] < LINE || !is_one_plane {
+            return visit(0..view.bytes);
+        }
+        let inside: Pixel<Range<usize>> = std::array::from_fn(|axis| {
+            let sweep = &self.sweeps[axis];
+            let first = (block[axis].start * sweep.stride) as isize + sweep.offsets[0];
+            steps_inside(first, 1, sweep.span(block[axis].len()), sweep.inputs)
+        });
+        let (counts, mut end) = ([0, 1, HEIGHT].map(|axis| inside[axis].len()), 0);
+        for row in (0..counts.iter().product()).map(|index| digits(index, counts)) {
+            let start = dot(std::array::from_fn(|axis| inside[axis].start + row.get(axis).unwrap_or(&0)), view.pitch);
+            visit(end..start);
+            end = start + inside[WIDTH].len() * view.pitch[WIDTH];
+        }
+        visit(end..view.bytes);
+    }
+
     /// Stages a block. `padding` is the byte to pad it with, or `None` if the tile holds a block of the same class.
     ///
     /// # Safety
@@ -238,8 +259,8 @@ impl Stager {
             interior.start <= block[axis].start && block[axis].end <= interior.end
         };
         if let Some(byte) = padding.filter(|_| self.has_gaps || !(0..PIXEL_AXES).all(is_interior)) {
-            // SAFETY: the caller's contract.
-            unsafe { tile.write_bytes(byte, view.bytes) };
+            // SAFETY: the caller's contract; the gaps lie inside the view.
+            self.gaps(block, |gap| unsafe { tile.add(gap.start).write_bytes(byte, gap.len()) });
         }
         let copies = std::array::from_fn(|axis| if view.unfolded[axis] > 0 { sweeps[axis].offsets.len() } else { 1 });
         for index in 0..copies.iter().product() {

@@ -10,7 +10,6 @@ use super::tiler::images;
 use super::{Filter, Scheme, Tiler, evenly, transposed};
 use crate::error::Result;
 use crate::jit::Kernel;
-use crate::kernel::epilogue::Epilogue;
 use crate::kernel::gemm::{Call, Gemm, Product, RowRun, Stream, Tiles, Walk, unrolled};
 use crate::kernel::transform::{Access, Transform};
 use crate::memory::{DataType, Float, MemoryDesc};
@@ -25,6 +24,10 @@ use crate::primitive::convolution::{Correlation, weights_axis};
 use crate::primitive::{Execution, Operation, Plan, Planner, Slot};
 use crate::runtime::{Isa, Target, parallel};
 
+/// Along an axis, up to so many, a saving on the last one repays more kernels.
+const FEW_TILES: usize = 6;
+/// The most tiles in a block. Small blocks stay in the cache, but each reads the weights again.
+const BLOCK_TILES: usize = 64;
 const F32: usize = size_of::<f32>();
 
 #[derive(Clone, Copy)]
@@ -32,8 +35,6 @@ pub struct Choice {
     scheme: Scheme,
     /// Output channels in a panel.
     columns: usize,
-    /// The most tiles in a block.
-    block_tiles: usize,
     /// Of the whole job, on one core.
     pub cycles: f64,
 }
@@ -63,10 +64,11 @@ impl Choice {
             });
         let estimate = |scheme: Scheme| {
             let (points, tiles) = (scheme.points(), scheme.tiles(sweeps));
-            // Small blocks stay in the cache, but each reads the weights again, and may have to transform them.
-            let weights_stay = points * inputs * outputs * F32 <= 2 * target.l2_bytes && !is_shared;
-            let block_tiles = if weights_stay { 32 } else { 64 };
-            let blocks = tiles.div_ceil(block_tiles);
+            // With few tiles the time goes on the weights, so a panel of them should stay in the cache.
+            let is_narrow =
+                2 * tiles <= BLOCK_TILES && 9 * inputs * columns * F32 > target.l2_bytes / 2 && columns == 64;
+            let columns = if is_narrow { columns / 2 } else { columns };
+            let blocks = tiles.div_ceil(BLOCK_TILES);
             let sizes = [tiles.div_ceil(blocks), outputs, columns];
             let products = tiled_cycles(isa, Product::Float, sizes, inputs as f64).0;
             let weights = 2.0 * (inputs * outputs.div_ceil(lanes)) as f64;
@@ -75,7 +77,7 @@ impl Choice {
             let finish = (job.fusion.epilogue.cost() * job.output.desc.elements() / lanes) as f64 / 2.0;
             let cycles =
                 job.shape.groups as f64 * ((blocks * points) as f64 * (products + weights) + transforms) + finish;
-            Self { scheme, columns, block_tiles, cycles }
+            Self { scheme, columns, cycles }
         };
         let schemes = Scheme::candidates(job.algorithm, sweeps).filter(|_| applies);
         schemes.map(estimate).min_by(|left, right| left.cycles.total_cmp(&right.cycles))
@@ -99,12 +101,12 @@ impl Choice {
         // Threads that split the channels all transform the image, and those that split the image the weights.
         let (tiles, groups) = (scheme.tiles(&setup.sweeps), setup.job.shape.groups);
         let repeated = |bands: usize| {
-            let blocks = (tiles * groups).div_ceil(self.block_tiles).max(parts / bands);
+            let blocks = (tiles * groups).div_ceil(BLOCK_TILES).max(parts / bands);
             (bands * tiles * groups) as f64 * scheme.transform_cycles()
                 + (2 * blocks * scheme.points() * outputs) as f64
         };
         let bands = Grid::best_bands(parts, panels, repeated);
-        let sizes = sweep::block_sizes(&sweeps, 1, 0, |sizes| sizes.iter().product::<usize>() <= self.block_tiles);
+        let sizes = sweep::block_sizes(&sweeps, 1, 0, |sizes| sizes.iter().product::<usize>() <= BLOCK_TILES);
         let grid = Grid::balanced(&sweeps, sizes, [groups, panels, bands], parts, 0.02);
 
         let (sizes, points) = (grid.sizes(), scheme.points());
@@ -117,13 +119,15 @@ impl Choice {
             && panels.is_multiple_of(bands)
             && grid.blocks() * bands > parts
             && panels / bands * points * point_bytes <= target.l2_bytes * 8;
-        let span = (2 * target.l2_bytes / products.bytes).clamp(1, panels.div_ceil(bands));
+        let span = if image.bytes <= target.l2_bytes { 1 } else { 2 * target.l2_bytes / products.bytes };
+        let span = span.clamp(1, panels.div_ceil(bands));
         let kept_points = if keeps_weights { panels / bands * points } else { scheme.0[1].points() };
         let bytes = [staged.bytes + isa.lanes() * F32, image.bytes, kept_points * point_bytes, span * products.bytes];
         let scratch = bytes.map(|bytes| planner.scratch_each(parts, bytes));
         let views = [staged, image, products];
         Ok(Box::new(WinogradPlan {
             isa,
+            fetches_output: setup.job.output.desc.size() > parts * target.l2_bytes && 1 > 0,
             setup,
             choice: self,
             sweeps,
@@ -150,6 +154,7 @@ struct WinogradPlan {
     /// From point to point in a panel of transformed weights.
     point_bytes: usize,
     keeps_weights: bool,
+    fetches_output: bool,
     /// Panels that use a row of the image's points while it is in the cache.
     span: usize,
     /// The staged block, the block at the points, the weights at the points, and the products.
@@ -169,14 +174,21 @@ struct Strip {
 /// The kernels for a panel of one width.
 struct Panel {
     strips: Vec<Strip>,
-    /// For each class of block.
-    products: Vec<Vec<Invocation>>,
+    /// For each class of block; by whether the point is infinity along the height, and along the width.
+    products: Vec<[[Vec<Invocation>; 2]; 2]>,
 }
 
 impl WinogradPlan {
     /// Outputs that the last tile along the height, and along the width, has if it is cut short.
     fn remainders(&self) -> [usize; 2] {
         [0, 1].map(|axis| self.setup.sweeps[HEIGHT + axis].outputs % self.choice.scheme.0[axis].outputs)
+    }
+
+    /// Orders what goes with the rows, the columns and the vectors of a block as the loops that write it.
+    fn in_output_order(&self, mut loops: [usize; 3]) -> [usize; 3] {
+        // Stepping along the channels, the processor would fetch on into those of another thread.
+        loops.rotate_right(usize::from(self.grid.bands > 1));
+        loops
     }
 
     /// `factors` make one row of points from the rows of the kernel.
@@ -200,7 +212,7 @@ impl WinogradPlan {
             access(weights.data_type(), [rows, taps(WIDTH).collect()], steps),
         ];
         let matrices = [vec![factors], scheme.0[1].of_weights()];
-        Kernel::new(self.isa, &Transform { matrices, epilogue: Epilogue::default(), tensors })
+        Kernel::new(self.isa, &Transform::new(matrices, tensors))
     }
 
     /// `size` is that of the part of the tile that lies inside the image.
@@ -221,8 +233,10 @@ impl WinogradPlan {
         let steps = [products.pitch[HEIGHT] / F32, products.pitch[WIDTH] / F32, self.isa.lanes()];
         let places = scheme.places(products.point / F32);
         tensors.insert(1, Access { data_type: DataType::F32, places, lanes: evenly(lanes, 1), steps });
+        tensors.iter_mut().for_each(|tensor| tensor.steps = self.in_output_order(tensor.steps));
         let matrices = [0, 1].map(|axis| transposed(scheme.0[axis].of_outputs())[..size[axis]].to_vec());
-        Kernel::new(self.isa, &Transform { matrices, epilogue: job.fusion.epilogue.clone(), tensors })
+        let ahead = if self.fetches_output { strides[1][WIDTH] * scheme.0[1].outputs } else { 0 };
+        Kernel::new(self.isa, &Transform { matrices, epilogue: job.fusion.epilogue.clone(), tensors, ahead })
     }
 
     fn strip(&self, first_column: usize, vectors: usize, lanes: usize) -> Result<Strip> {
@@ -237,9 +251,14 @@ impl WinogradPlan {
         Ok(Strip { first_column, vectors, weights: weights.collect::<Result<_>>()?, outputs })
     }
 
-    fn products(&self, block: Pixel<&Range<usize>>, columns: usize) -> Result<Vec<Invocation>> {
+    /// The point at infinity adds only to a tile's last output, so a tile that is cut short does without it.
+    fn products(&self, block: Pixel<&Range<usize>>, columns: usize, is_infinite: [bool; 2]) -> Result<Vec<Invocation>> {
         let ([_, image, products], inputs) = (&self.views, self.setup.job.channels().0);
-        let tiles = block.map(|range| (0..range.len()).collect::<Vec<_>>());
+        let mut tiles = block.map(|range| (0..range.len()).collect::<Vec<_>>());
+        for axis in [HEIGHT, WIDTH].into_iter().filter(|axis| is_infinite[axis - HEIGHT]) {
+            let (count, is_short) = (self.sweeps[axis].positions(), self.remainders()[axis - HEIGHT] > 0);
+            tiles[axis].pop_if(|_| is_short && block[axis].end == count && count <= FEW_TILES);
+        }
         let row = |tile: Pixel<&usize>| {
             let tile = tile.map(|&index| index);
             [dot(tile, image.pitch) as isize, (dot(tile, products.pitch) / F32) as isize]
@@ -268,7 +287,10 @@ impl WinogradPlan {
         let (lanes, examples) = (self.isa.lanes(), self.grid.blocks.map(|blocks| blocks.examples()));
         let strips = [(0, columns / lanes, lanes), (columns / lanes * lanes, 1, columns % lanes)];
         let strips = strips.into_iter().filter(|strip| strip.1 * strip.2 > 0);
-        let products = |block| self.products(block, columns);
+        let products = |block| {
+            let of = |height, width| self.products(block, columns, [height, width]);
+            Ok([[of(false, false)?, of(false, true)?], [of(true, false)?, of(true, true)?]])
+        };
         Ok(Panel {
             strips: strips.map(|(first, vectors, lanes)| self.strip(first, vectors, lanes)).collect::<Result<_>>()?,
             products: combinations(&examples).map(products).collect::<Result<_>>()?,
@@ -373,8 +395,9 @@ impl Winograd {
                         call.left = image.wrapping_add(point * image_view.point);
                         call.right = right.wrapping_add(column * plan.point_bytes);
                         call.streams[0] = products(index).wrapping_add(point * products_view.point);
+                        let is_last = [row + 1 == rows, column + 1 == row_points].map(usize::from);
                         // SAFETY: the tables were built for this class of block.
-                        unsafe { Invocation::run_all(&panel(index).products[class], call) };
+                        unsafe { Invocation::run_all(&panel(index).products[class][is_last[0]][is_last[1]], call) };
                     }
                 }
             }
@@ -428,7 +451,13 @@ impl Winograd {
                     let first = [streams.next(), Some(products.wrapping_add(dot(tile, plan.views[2].pitch)))];
                     let tensors = first.into_iter().flatten().chain(streams);
                     // SAFETY: the caller's contract; the kernel writes only the part of each tile inside the image.
-                    unsafe { Transform::run(kernel, [rows.len(), columns.len(), strip.vectors], tensors) };
+                    unsafe {
+                        Transform::run(
+                            kernel,
+                            plan.in_output_order([rows.len(), columns.len(), strip.vectors]),
+                            tensors,
+                        )
+                    };
                 }
             }
         }

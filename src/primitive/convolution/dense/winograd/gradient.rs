@@ -3,7 +3,6 @@
 use super::{Filter, Scheme, evenly, transposed};
 use crate::error::Result;
 use crate::jit::Kernel;
-use crate::kernel::epilogue::Epilogue;
 use crate::kernel::transform::{Access, Transform};
 use crate::memory::{DataType, MemoryDesc};
 use crate::primitive::conversion::Conversions;
@@ -53,7 +52,7 @@ impl Interpolation {
         let taps = [HEIGHT, WIDTH].map(|axis| evenly(weights.dims()[axis], weights.offset_along(axis, 1)));
         let tensors = vec![access(weights, taps), access(sums, self.scheme.places(sums.offset_along(GROUP, 1)))];
         let matrices = self.scheme.0.map(Filter::of_weights).map(transposed);
-        Kernel::new(self.isa, &Transform { matrices, epilogue: Epilogue::default(), tensors })
+        Kernel::new(self.isa, &Transform::new(matrices, tensors))
     }
 
     /// Writes whole vectors, so the weights' padding is left for the caller to zero.

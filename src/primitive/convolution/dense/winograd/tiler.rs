@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::{Scheme, evenly};
 use crate::error::Result;
 use crate::jit::Kernel;
-use crate::kernel::epilogue::Epilogue;
 use crate::kernel::transform::{Access, Matrix, Transform};
 use crate::memory::DataType;
 use crate::primitive::convolution::dense::staging::View;
@@ -42,7 +41,7 @@ impl Tiler {
             access(points, steps[0], scheme.places(points.point / size)),
             access(staged, steps[1], [HEIGHT, WIDTH].map(inputs)),
         ];
-        let kernel = Kernel::new(isa, &Transform { matrices, epilogue: Epilogue::default(), tensors })?;
+        let kernel = Kernel::new(isa, &Transform::new(matrices, tensors))?;
         Ok(Self { kernel, vectors: channels.div_ceil(lanes), steps })
     }
 
