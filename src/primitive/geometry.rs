@@ -80,7 +80,7 @@ impl Window {
             let [stride, dilation, before, after] = lists.map(|list| list[index] as i128);
             let [inputs, outputs, taps] = [input, output, kernel].map(|dims| dims[index] as i128);
             ensure!(stride > 0 && taps > 0, "a stride or a kernel size is not positive");
-            ensure!(dilation >= 0 && before >= 0 && after + stride > 0, "a dilation or padding is negative");
+            ensure!(dilation >= 0 && before >= 0 && after + stride >= 0, "a dilation or padding is negative");
             let reach = (taps - 1).saturating_mul(dilation + 1).saturating_add(1);
             let largest = [stride, dilation, before, after, reach].into_iter().max();
             ensure!(largest <= Some(MAX_WINDOW_VALUE as i128), "a stride, dilation, padding or window is over 2^31");

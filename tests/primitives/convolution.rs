@@ -14,7 +14,8 @@ pub struct Extent {
     pub stride: usize,
     pub dilation: usize,
     pub before: usize,
-    pub after: usize,
+    /// Down to minus the stride, which leaves inputs unread.
+    pub after: isize,
 }
 
 impl Extent {
@@ -26,7 +27,10 @@ impl Extent {
         let mut padding = || if random.one_in(4) { random.size(0..=reach + 1) } else { (reach - 1) / 2 };
         let (before, after) = (padding(), padding());
         let input = random.size(1..=largest).max(reach.saturating_sub(before + after));
-        Self { input, kernel, stride, dilation, before, after }
+        match after == 0 && random.one_in(6) {
+            true => Self { input: input + stride, kernel, stride, dilation, before, after: -(stride as isize) },
+            false => Self { input, kernel, stride, dilation, before, after: after as isize },
+        }
     }
 
     pub fn window(extents: &[Self]) -> Window {
@@ -35,7 +39,7 @@ impl Extent {
             strides: list(|extent| extent.stride),
             dilations: list(|extent| extent.dilation),
             padding_before: list(|extent| extent.before),
-            padding_after: list(|extent| extent.after),
+            padding_after: extents.iter().map(|extent| extent.after).collect(),
         }
     }
 
@@ -45,7 +49,8 @@ impl Extent {
     }
 
     pub fn output(&self) -> usize {
-        (self.input + self.before + self.after - (self.kernel - 1) * (self.dilation + 1) - 1) / self.stride + 1
+        let padded = (self.input + self.before).strict_add_signed(self.after);
+        (padded - (self.kernel - 1) * (self.dilation + 1) - 1) / self.stride + 1
     }
 }
 
@@ -269,7 +274,7 @@ fn winograd_case(random: &mut Random) -> Case {
     for (axis, extent) in case.extents.iter_mut().enumerate() {
         let kernel = if axis + 2 < rank || rank > 1 && random.one_in(8) { 1 } else { 3 };
         let [before, after] = [(); 2].map(|()| if kernel == 1 { 0 } else { random.pick(&[0, 1, 1, 1, 3]) });
-        *extent = Extent { input: extent.input + 2, kernel, stride: 1, dilation: 0, before, after };
+        *extent = Extent { input: extent.input + 2, kernel, stride: 1, dilation: 0, before, after: after as isize };
     }
     case.channels = case.channels.map(|channels| channels + random.pick(&[0, 8, 16]));
     if case.groups == 1 && case.extents.iter().map(|extent| extent.kernel).eq([3, 3]) {

@@ -26,7 +26,7 @@ fn first_layer(random: &mut Random) -> Case {
 /// The layer that a post-op makes of an image of these dimensions.
 fn second_layer(dims: &[usize], [kernel, stride, before]: [usize; 3]) -> Case {
     let after = |input: usize| ((input.div_ceil(stride) - 1) * stride + kernel).saturating_sub(input + before);
-    let extent = |&input: &usize| Extent { input, kernel, stride, dilation: 0, before, after: after(input) };
+    let extent = |&input: &usize| Extent { input, kernel, stride, dilation: 0, before, after: after(input) as isize };
     let (batch, groups, extents) = (dims[0], dims[1], dims[2..].iter().map(extent).collect());
     Case { batch, groups, channels: [1, 1], extents, transposed: false, algorithm: Algorithm::Direct }
 }

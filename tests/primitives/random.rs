@@ -1,5 +1,6 @@
 //! Dropout and stochastic rounding.
 
+use crate::convolution::{Case, Extent};
 use crate::reorder::shape;
 use crate::support::{Tensor, Tolerance, execute, plan, sweep, targets};
 use dnnl::memory::{
@@ -85,6 +86,31 @@ fn stochastic_rounding_to_16_bits_is_unbiased() {
             round(target, to, seed, 50, |at| exact[at[0] % 5]).assert_matches(Tolerance::EXACT, |at| exact[at[0] % 5]);
         }
     }
+}
+
+#[test]
+fn convolution_rounds_stochastically_in_every_direction() {
+    use Propagation::*;
+    sweep(18, |random, target| {
+        let extents = vec![Extent::random(random, 9, &[1, 3]), Extent::random(random, 20, &[1, 3])];
+        let (groups, channels) = random.pick(&[(1, [7, 19]), (20, [1, 1])]);
+        let case = Case { batch: 2, groups, channels, extents, transposed: false, algorithm: Default::default() };
+        let (wanted, propagation, roles) = random.pick(&[
+            (0, BackwardData, [Argument::DIFF_SOURCE, Argument::WEIGHTS, Argument::DIFF_DESTINATION]),
+            (1, BackwardWeights, [Argument::SOURCE, Argument::DIFF_WEIGHTS, Argument::DIFF_DESTINATION]),
+            (2, ForwardTraining, [Argument::SOURCE, Argument::WEIGHTS, Argument::DESTINATION]),
+        ]);
+        let (mut problem, mut attributes) = (case.problem(random, propagation, [Bf16; 3]), Attributes::default());
+        problem.bias = MemoryDesc::ZERO;
+        attributes.rounding.set(roles[wanted], Rounding::Stochastic);
+        let (descriptor, seed) = (plan(&problem, &attributes, target).unwrap(), number(S32, 7));
+        let tensors = roles.map(|of| Tensor::from_fn(descriptor.desc(of), |_| random.integer(1..=99)));
+        execute(&descriptor, roles.into_iter().zip(&tensors).chain([(Argument::ROUNDING_SEED, &seed)]));
+
+        // The sums are exact in f32, so rounding them apart with the same seed gives the same bits.
+        let sums = case.reference(tensors.each_ref().map(Tensor::values), wanted);
+        assert_eq!(tensors[wanted].values(), round(target, Bf16, 7, sums.len(), |at| sums[at[0]]).values());
+    });
 }
 
 #[test]

@@ -12,9 +12,10 @@ pub use job::{Correlation, Pass, Shape, WeightGradient, WeightsLayout, weights_a
 
 use super::fusion::{Fusion, Tensor};
 use super::geometry::{self, Window, as_volume};
-use super::{Kind, NoWork, Plan, Planner, Slot};
+use super::reorder::Reorder;
+use super::{Feature, Kind, NoWork, Plan, Planner, Slot};
 use crate::error::Result;
-use crate::memory::{Argument, Attributes, BinaryAlgorithm, DataType, Dims, MemoryDesc, Propagation};
+use crate::memory::{Argument, Attributes, BinaryAlgorithm, DataType, Dims, MemoryDesc, Propagation, Rounding};
 use crate::runtime::Isa;
 use crate::runtime::settings::{self, Setting};
 use crate::{ensure, ensure_served};
@@ -248,8 +249,10 @@ impl Problem {
         let bias = planner.tensor_input(layer.bias, &bias);
         let slot = layer.output.map_or(Slot::ABSENT, |argument| planner.output(argument, &output));
         let output = Tensor { slot, desc: output };
-        if forward {
-            job.fusion = self.fusion(planner, layer, &bias, &output)?;
+        job.fusion =
+            if forward { self.fusion(planner, layer, &bias, &output)? } else { Fusion::new(output.desc.dims()) };
+        if let Some(argument) = layer.output {
+            job.fusion.round(planner, argument, &output)?;
         }
         for operand in &mut job.fusion.operands {
             operand.desc = as_volume(&operand.desc)?;
@@ -300,7 +303,25 @@ impl Problem {
         job.weights = Tensor { slot: planner.output(Argument::DIFF_WEIGHTS, &weights), desc: view };
         job.bias = Tensor { slot: planner.output(Argument::DIFF_BIAS, &bias), desc: bias };
         job.bias_sums_input = self.transposed;
-        if planner.outputs_are_empty() { Ok(Box::new(NoWork)) } else { job.plan(planner) }
+        planner.accept([Feature::StochasticRounding(Argument::DIFF_WEIGHTS)]);
+        if planner.outputs_are_empty() {
+            return Ok(Box::new(NoWork));
+        } else if planner.attributes.rounding(Argument::DIFF_WEIGHTS) != Rounding::Stochastic
+            || types[2] == DataType::F32
+        {
+            return job.plan(planner);
+        }
+        // The sums are whole only at the end, so a reorder rounds them.
+        let (sums, mut attributes) = (weights.with_type(DataType::F32), Attributes::default());
+        attributes.rounding.set(Argument::DESTINATION, Rounding::Stochastic);
+        let arguments = [
+            (Argument::SOURCE, planner.scratch(sums.span())),
+            (Argument::DESTINATION, job.weights.slot),
+            (Argument::ROUNDING_SEED, planner.input(Argument::ROUNDING_SEED, &MemoryDesc::plain(&[1], DataType::S32)?)),
+        ];
+        job.weights = Tensor { slot: arguments[0].1, desc: job.weights.desc.with_type(DataType::F32) };
+        let rounding = planner.invoke(Reorder { source: sums, destination: weights }, &attributes, &arguments)?;
+        Ok(Box::new(vec![job.plan(planner)?, rounding]))
     }
 }
 
