@@ -30,13 +30,11 @@ pub struct Transform {
     pub epilogue: Epilogue,
     /// The output, the source, and then the epilogue's operands.
     pub tensors: Vec<Access>,
-    /// From each element of the output to one that is fetched meanwhile; zero for none.
-    pub ahead: usize,
 }
 
 impl Transform {
     pub fn new(matrices: [Matrix; 2], tensors: Vec<Access>) -> Self {
-        Self { matrices, epilogue: Epilogue::default(), tensors, ahead: 0 }
+        Self { matrices, epilogue: Epilogue::default(), tensors }
     }
 
     /// # Safety
@@ -99,9 +97,6 @@ impl Transform {
                     asm.gather(tensor.data_type, &lanes(tensor, &base, row, column))
                 };
                 let value = self.epilogue.apply(value, &load);
-                if self.ahead > 0 {
-                    asm.prefetch(lanes(output, &to, row, column)[0] + output.data_type.bytes(self.ahead));
-                }
                 if transposes {
                     return Some(value);
                 }

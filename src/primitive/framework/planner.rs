@@ -147,7 +147,8 @@ impl<'a> Planner<'a> {
     /// Reserves as [`Self::scratch`] does for each of `parts` parts, which [`super::Execution::part`] tells apart.
     pub fn scratch_each(&mut self, parts: usize, bytes: usize) -> Slot {
         // A processor fetches on along a loop's stride. It must find untouched bytes there, not another core's.
-        let gap = if parts > 1 && bytes > 0 { 4 * bytes.clamp(1 << 10, 64 << 10) } else { 0 };
+        let gap =
+            if parts > 1 && bytes > 0 { (4 * bytes.clamp(1 << 10, 1 << 20)).min(self.target.l2_bytes / 4) } else { 0 };
         let stride = (bytes.min(MAX_ELEMENTS) + gap).next_multiple_of(Buffer::ALIGNMENT);
         let offset = self.description.scratch_bytes;
         self.description.scratch_bytes = offset.saturating_add(stride.saturating_mul(parts));

@@ -127,7 +127,6 @@ impl Choice {
         let views = [staged, image, products];
         Ok(Box::new(WinogradPlan {
             isa,
-            fetches_output: setup.job.output.desc.size() > parts * target.l2_bytes && 1 > 0,
             setup,
             choice: self,
             sweeps,
@@ -154,7 +153,6 @@ struct WinogradPlan {
     /// From point to point in a panel of transformed weights.
     point_bytes: usize,
     keeps_weights: bool,
-    fetches_output: bool,
     /// Panels that use a row of the image's points while it is in the cache.
     span: usize,
     /// The staged block, the block at the points, the weights at the points, and the products.
@@ -235,8 +233,7 @@ impl WinogradPlan {
         tensors.insert(1, Access { data_type: DataType::F32, places, lanes: evenly(lanes, 1), steps });
         tensors.iter_mut().for_each(|tensor| tensor.steps = self.in_output_order(tensor.steps));
         let matrices = [0, 1].map(|axis| transposed(scheme.0[axis].of_outputs())[..size[axis]].to_vec());
-        let ahead = if self.fetches_output { strides[1][WIDTH] * scheme.0[1].outputs } else { 0 };
-        Kernel::new(self.isa, &Transform { matrices, epilogue: job.fusion.epilogue.clone(), tensors, ahead })
+        Kernel::new(self.isa, &Transform { matrices, epilogue: job.fusion.epilogue.clone(), tensors })
     }
 
     fn strip(&self, first_column: usize, vectors: usize, lanes: usize) -> Result<Strip> {
