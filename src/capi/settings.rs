@@ -81,7 +81,7 @@ pub unsafe extern "C" fn dnnl_get_primitive_cache_capacity(capacity: *mut c_int)
     unsafe { answer(capacity, || Ok(CACHE_CAPACITY.get().try_into().unwrap_or(c_int::MAX))) }
 }
 
-/// Sets how many primitives the cache may hold; 0 empties and disables it. It also keeps within 8 MiB.
+/// Sets how many primitives the cache may hold; 0 empties and disables it. It also keeps within 128 MiB.
 #[unsafe(no_mangle)]
 pub extern "C" fn dnnl_set_primitive_cache_capacity(capacity: c_int) -> dnnl_status_t {
     boundary(|| capacity.try_into().map(set_cache_capacity).map_err(|_| invalid!("the capacity is negative")))

@@ -1274,7 +1274,7 @@ dnnl_status_t dnnl_verbose_profiling_enabled(int *enabled);
 /// Reports how many primitives the cache may hold.
 dnnl_status_t dnnl_get_primitive_cache_capacity(int *capacity);
 
-/// Sets how many primitives the cache may hold; 0 empties and disables it. It also keeps within 8 MiB.
+/// Sets how many primitives the cache may hold; 0 empties and disables it. It also keeps within 128 MiB.
 dnnl_status_t dnnl_set_primitive_cache_capacity(int capacity);
 
 /// Reports the fpmath mode that new attributes have.
