@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from calls import Library, Refusal, Tensor
+from calls import Attributes, Call, Library, Refusal, Tensor
 from oxidnn import raw
 from problems import call
 
@@ -85,6 +85,18 @@ def test_nested_plans_fit_a_small_stack(our_prefix):
         created = thread.submit(lambda: library.new("primitive", "primitive_create", library.describe(problem)))
     threading.stack_size(before)
     assert created.result()
+
+
+def test_a_partial_vector_with_a_zero_point_fits_sixteen_registers(our_prefix, tmp_path):
+    # A copy of the library has settings of its own.
+    library = Library(Path(shutil.copy(our_prefix / "lib/libdnnl.so.3", tmp_path)))
+    library.call("set_max_cpu_isa", "cpu_isa_avx2")
+    source, result = Tensor((2, 10, 164), "s8", "acb"), Tensor((2, 5, 82), "s32", "acb")
+    masks = [Call("scales_mask", (raw.DNNL_ARG_SRC, 0)), Call("zero_points_mask", (raw.DNNL_ARG_SRC, 0))]
+    tensors = source, Tensor((5, 1, 2, 5), "s8", "any"), None, result
+    lists = (2,), (0,), (2,), (2,)
+    problem = call("convolution_forward", INFERENCE, "convolution_direct", *tensors, *lists, Attributes(tuple(masks)))
+    assert library.new("primitive", "primitive_create", library.describe(problem))
 
 
 def test_training_leaves_pytorch_no_image_to_transpose(our_prefix):

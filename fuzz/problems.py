@@ -203,6 +203,8 @@ class Problems(random.Random):
     def prelu(self) -> list[Call]:
         x = self.floating()
         slopes = replace(self.broadcast(x.dims, x.type), layout=self.choice(["", "any", x.layout]))
+        # Stock's gradient is wrong for slopes that vary along the channels and the next axis alone.
+        self.trains &= [axis for axis, size in enumerate(slopes.dims) if size > 1] != [1, 2]
         return [
             call("prelu_forward", self.propagation, x, slopes, x, None),
             call("prelu_backward", x, slopes, x, slopes, x, HINT, None),

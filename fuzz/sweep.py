@@ -138,8 +138,8 @@ def check(case: runner.Case) -> str:
     if not difference(found, expected, types):
         return "agree"
     # Stock's kernels have faults of their own. Its deconvolution is always a convolution's kernel, chosen by layout.
-    is_nested = calls[0].name.startswith("deconvolution")
-    again = changed(calls, lambda tensor: replace(tensor, layout="any")) if is_nested else calls
+    layout = "any" if calls[0].name.startswith("deconvolution") else ""
+    again = changed(calls, lambda tensor: tensor if tensor.layout == "any" else replace(tensor, layout=layout))
     text = difference(found, stock_values(case, again, tensors, plainest=True) or expected, types)
     case.doing(calls)
     assert not text, text

@@ -57,7 +57,8 @@ fn sweep<'a>(
     let keys = indices(&span.terms, side);
     // A partial vector is put together in a second register.
     let working = window.formula.working_registers(asm.isa()) - usize::from(window.formula.mixing.is_some());
-    let working = working.max(1 + usize::from(cursor.lanes(vector) < window.lanes));
+    let held = usize::from(matches!(window.formula.operation, Operation::Products { zero_points: Some(_) }));
+    let working = working.max(held + 1 + usize::from(cursor.lanes(vector) < window.lanes));
     let room =
         if window.formula.operation.has_factors() { asm.free_vectors().saturating_sub(working) } else { usize::MAX };
     let passes = keys.len().div_ceil(room.max(1));
