@@ -294,3 +294,18 @@ fn winograd() {
         case.check(random, target, propagation, [data_type; 3], 1e-5);
     });
 }
+
+#[test]
+fn phases_as_channels() {
+    sweep(30, |random, target| {
+        let (stride, mut case) = (random.pick(&[8, 24, 64]), Case::random(random));
+        let [kernel, before, after] = [2..=3, 0..=1, 0..=1].map(|range| stride * random.size(range));
+        let input = stride * random.size(3..=9) + random.pick(&[0, 0, 0, 5]);
+        case.extents.truncate(2);
+        *case.extents.last_mut().unwrap() =
+            Extent { input, kernel, stride, dilation: 0, before, after: after as isize };
+        (case.groups, case.channels, case.transposed) = (1, [random.pick(&[1, 5, 18]), 1], true);
+        let types = float_types(random);
+        case.check(random, target, Propagation::ForwardInference, types, 0.0);
+    });
+}

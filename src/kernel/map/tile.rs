@@ -200,7 +200,7 @@ impl Nest<'_> {
             let is_square =
                 self.isa.lanes() == 16 && tile.transposed[SOURCE] && !tile.transposed[DESTINATION] && bits(SOURCE) >= 8;
             // Sixteen rows in one set of the cache would evict each other.
-            let is_square = is_square && self.sets(DESTINATION, axis) > 1;
+            let is_square = is_square && (self.sets(DESTINATION, axis) > 1 || self.extent(axis) <= 12);
             steps.push(Level { axis, step: if is_square { 16 } else { COLUMNS }, unit: COLUMNS });
         } else if step == self.extent(along) && vectors(step) < UNROLL {
             let next = (0..self.loops.len()).rfind(|axis| !tile.lanes.contains(axis));
@@ -216,6 +216,13 @@ impl Nest<'_> {
         tile.levels = levels.map(|axis| level(axis).unwrap_or(Level { axis, step: 1, unit: 1 })).collect();
         if tile.transposes() && steps[1].step < self.extent(steps[1].axis) {
             self.add_block(tile, steps[0], steps[1]);
+        } else if tile.transposed[SOURCE] && self.sets(SOURCE, along) < FEW_SETS {
+            // Short rows use a line several times, so only as many are followed at once as the cache holds.
+            let next = self.finest(SOURCE, &[along, steps[1].axis]);
+            let place = |axis: usize| tile.levels.iter().position(|level| level.axis == axis);
+            if let (Some(outer), Some(inner)) = (next.and_then(place), place(along)) {
+                tile.levels[outer.min(inner)..=inner].rotate_right(1);
+            }
         }
         tile.levels.retain(|level| level.step < self.extent(level.axis));
     }

@@ -6,11 +6,12 @@ use super::packed;
 use super::shape::{COLUMNS, DEPTH, Factor, Matrix, ROWS, Shape};
 use crate::error::Result;
 use crate::kernel::epilogue::{Epilogue, Step};
-use crate::kernel::gemm::MAX_STREAMS;
+use crate::kernel::gemm::{MAX_STREAMS, Product};
 use crate::memory::{DataType, Dims, Eltwise, EltwiseAlgorithm, FpMath, MemoryDesc};
 use crate::primitive::fusion::{Fusion, Tensor};
 use crate::primitive::nest::{Indexing, Nest, View};
 use crate::primitive::{NoWork, Plan, Planner, Slot};
+use crate::runtime::Isa;
 
 /// `output = epilogue(left * right)`. All tensors have one rank, and the last two axes are the matrices'.
 pub struct Job {
@@ -139,10 +140,18 @@ impl Job {
         }
         self.regularize(planner, &mut before, is_integer)?;
         let rounds_to_bf16 = matches!(planner.attributes.fpmath, FpMath::Bf16 | FpMath::Any);
-        let (shape, method) = match method::choose(planner.target, self.shape(is_integer), rounds_to_bf16) {
+        let choice = method::choose(planner.target, self.shape(is_integer), rounds_to_bf16);
+        let is_bf16 =
+            [&self.left, &self.right].map(|factor| factor.values.tensor.desc.data_type()) == [DataType::Bf16; 2];
+        let is_odd = is_bf16 && planner.target.isa >= Isa::Avx512Bf16 && self.depth() % 2 == 1;
+        let repays_padding = is_odd && self.depth().min(dims[dims.len() - 2]) >= 96 && dims[dims.len() - 1] >= 16;
+        let (shape, method) = match choice.filter(|_| !repays_padding) {
             Some(choice) => choice,
             // No kernel and no staging can take the ragged end of the depth, so the weights get padding.
-            None => self.repacked(planner, &mut before, is_integer)?,
+            None if is_integer => self.repacked(planner, &mut before, Product::WordPairs)?,
+            None => {
+                self.repacked(planner, &mut before, if repays_padding { Product::Bf16Pairs } else { Product::Float })?
+            }
         };
         let product: Box<dyn Plan> = Box::new(Schedule::new(planner, shape, method));
         Ok(if before.is_empty() && after.is_empty() {
@@ -179,8 +188,8 @@ impl Job {
         Ok(())
     }
 
-    fn repacked(&mut self, planner: &mut Planner, nest: &mut Nest, is_integer: bool) -> Result<(Shape, Method)> {
-        let (data_type, pack) = if is_integer { (DataType::S16, 2) } else { (DataType::F32, 1) };
+    fn repacked(&mut self, planner: &mut Planner, nest: &mut Nest, product: Product) -> Result<(Shape, Method)> {
+        let (data_type, pack) = (product.left_type(), product.pack());
         let wanted = packed(planner.target.isa, self.right.values.tensor.desc.dims(), data_type, pack)?;
         nest.next_stage();
         Self::convert(planner, nest, &mut self.right, wanted)?;
@@ -189,7 +198,8 @@ impl Job {
             let wanted = MemoryDesc::plain(left, data_type)?;
             Self::convert(planner, nest, &mut self.left, wanted)?;
         }
-        Ok(method::choose(planner.target, self.shape(is_integer), false).expect("tiles read these as they are"))
+        Ok(method::choose(planner.target, self.shape(product.is_integer()), false)
+            .expect("tiles read these as they are"))
     }
 
     fn shape(&self, is_integer: bool) -> Shape {

@@ -228,7 +228,8 @@ impl Estimator<'_> {
                     let vectors = width.div_ceil(isa.lanes());
                     let tile = |(height, count): (usize, usize)| {
                         let issue = self.issuing(product, [height, vectors], unpacking);
-                        let step = product.step_cycles(height, vectors).max(issue) + 0.1 * unpacking * vectors as f64;
+                        let step =
+                            product.step_cycles(height, vectors).max(issue) + (0.05 + 0.1 * unpacking) * vectors as f64;
                         count as f64 * (steps * step + TILE_CYCLES + (height * vectors) as f64 * finish)
                     };
                     CALL_CYCLES + Tiles::heights(rows, most_rows).map(tile).iter().sum::<f64>()
@@ -325,6 +326,8 @@ impl Estimator<'_> {
             // Later strips find a row-major matrix no nearer than the first did.
             let cycles = strip
                 + (strips - 1.0) * if depth_first { strip } else { strip.max(1.5 * self.fetching(right, COLUMNS)) };
+            // Only the right factor is read in a way that suits a large matrix.
+            let cycles = cycles * if rows > columns { 1.5 } else { 1.0 };
             self.consider(Method {
                 engine: Engine::Thin { order, cell, depth_first },
                 product,

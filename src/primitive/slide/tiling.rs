@@ -111,7 +111,7 @@ impl Work<'_> {
                 moved += elements * (size + if index <= DESTINATION { SEEK_BYTES / stretch } else { 0.0 });
                 // What is read in place must last only until the window has passed over it.
                 let mut live = extents;
-                if !pass.formula.operation.correlates() && pass.lines[ROWS].period() == 1 {
+                if !pass.formula.operation.correlates() && pass.lines[ROWS].period() == 1 && view.block() == 1 {
                     let depth = capacities(&pass.lines, [1; AXES])[DEPTH];
                     live[DEPTH] = depth;
                     if depth[INPUT] <= 1

@@ -11,7 +11,7 @@ const TILE_CYCLES: f64 = 14.0;
 /// Cycles for one call of a kernel.
 const CALL_CYCLES: f64 = 50.0;
 /// Cycles for each weight that must be converted before the kernel can read it.
-const CONVERSION_CYCLES: f64 = 0.7;
+const CONVERSION_CYCLES: f64 = 1.0;
 const MOST_VECTORS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,6 +5,7 @@ mod execution;
 mod gradient;
 mod grid;
 mod integer;
+mod phases;
 mod plan;
 mod program;
 mod staging;
@@ -26,7 +27,8 @@ fn product(job: &Correlation, isa: Isa) -> Product {
     if weights.is_integer() { Product::ByteQuads } else { Product::choose(isa, input, weights, false) }
 }
 
-pub fn plan(job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>> {
+pub fn plan(mut job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>> {
+    phases::fold(&mut job)?;
     match product(&job, planner.target.isa) {
         Product::ByteQuads => integer::plan(job, planner),
         product => plan::plan(job, product, Slot::ABSENT, planner),
@@ -34,7 +36,7 @@ pub fn plan(job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>> {
 }
 
 pub fn weights_layout(job: &Correlation, isa: Isa) -> WeightsLayout {
-    weights::packed_layout(isa, product(job, isa), job.channels().1)
+    phases::weights_layout(job).unwrap_or_else(|| weights::packed_layout(isa, product(job, isa), job.channels().1))
 }
 
 pub fn gradient_layout(job: &WeightGradient, isa: Isa) -> WeightsLayout {

@@ -7,7 +7,7 @@ use super::sweep::{self, HEIGHT, PIXEL_AXES, Pixel, Sweep, WIDTH, has_pixel_stri
 use super::weights;
 use super::winograd::Choice;
 use crate::error::Result;
-use crate::kernel::gemm::{Product, Walk, unrolled};
+use crate::kernel::gemm::{MAX_ROWS, Product, Walk, unrolled};
 use crate::memory::{DataType, MemoryDesc};
 use crate::primitive::conversion::Conversions;
 use crate::primitive::convolution::{Algorithm, Correlation, weights_axis};
@@ -293,6 +293,15 @@ impl DensePlan {
         let (blocks, room) =
             (steps.div_ceil(block).max(1), self.target.l2_bytes / if self.by_channels() { 1 } else { 4 });
         depth.chunk = blocks.div_ceil((blocks * block_bytes).div_ceil(room));
+        if !self.by_channels()
+            && most_taps > 1
+            && weights.blocks().is_empty()
+            && weights.strides()[weights_axis::IN] > 1
+        {
+            // Every tap reads the same lines of plain weights, which must last from one to the next.
+            let lasting = self.target.l1_bytes / 4 / (MAX_ROWS * depth.weights.block).max(1);
+            depth.chunk = depth.chunk.min(blocks.div_ceil(blocks.div_ceil(lasting.max(1))));
+        }
         depth
     }
 }
