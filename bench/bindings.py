@@ -72,6 +72,14 @@ class Library:
         self.call(name, ctypes.byref(handle), *arguments)
         return handle
 
+    def attributes(self, *post_ops: Sequence[object]) -> Handle:
+        """Each post-op is the end of its function's name, and its arguments."""
+        attributes, chain = self.create("primitive_attr_create"), self.create("post_ops_create")
+        for name, *arguments in post_ops:
+            self.call(f"post_ops_append_{name}", chain, *arguments)
+        self.call("primitive_attr_set_post_ops", attributes, chain)
+        return attributes
+
 
 class Current(Library):
     """oneDNN 3's API, with this library's additions."""
@@ -94,12 +102,19 @@ class Current(Library):
     def argument(self, plan: Handle, number: int) -> Handle:
         return Handle(self.ask("primitive_desc_query_md", Handle, plan, "query_exec_arg_md", number))
 
+    def is_reported(self, desc: Handle) -> bool:
+        """Scales and slopes have no descriptor of their own."""
+        return bool(self.ask("memory_desc_get_size", ctypes.c_size_t, desc))
+
     def bind(self, plan: Handle, buffers: Mapping[int, Array]) -> Callable[[], object]:
         """A call that runs the primitive on buffers in its own layouts."""
         primitive, stream = self.create("primitive_create", plan), self.create("stream_create", self.engine, 1)
-        memory = {
-            key: self.create("memory_create", self.argument(plan, key), self.engine, buffers[key]) for key in buffers
-        }
+        memory = {}
+        for key, buffer in buffers.items():
+            desc = self.argument(plan, key)
+            memory[key] = self.create(
+                "memory_create", desc if self.is_reported(desc) else self.plain(buffer), self.engine, buffer
+            )
         pairs = (ctypes.c_int64 * 64)(*(word for key, handle in memory.items() for word in (key, handle.value or 0)))
         execute = self.function("primitive_execute")
 
@@ -119,8 +134,8 @@ class Current(Library):
 
     def pack(self, plan: Handle, number: int, values: Array) -> Array:
         """Row-major values in the layout of an argument."""
-        desc = self.argument(plan, number)
-        return self.reorder(self.plain(values), np.ascontiguousarray(values), desc, self.buffer(desc))
+        desc, values = self.argument(plan, number), np.ascontiguousarray(values)
+        return self.reorder(self.plain(values), values, desc, self.buffer(desc)) if self.is_reported(desc) else values
 
     def unpack(self, plan: Handle, number: int, buffer: Array, result: Array) -> Array:
         return self.reorder(self.argument(plan, number), buffer, self.plain(result), result)
@@ -136,8 +151,8 @@ class Current(Library):
 
 def argument(name: str) -> int:
     """The number of `DNNL_ARG_<name>` or `OXIDNN_ARG_<name>`."""
-    numbers = {"src": 1, "dst": 17, "weights": 33}
-    return numbers.get(name) or NUMBERS.get(f"DNNL_ARG_{name.upper()}") or NUMBERS[f"OXIDNN_ARG_{name.upper()}"]
+    name = f"{name}_0" if name in ("src", "dst", "weights") else name
+    return NUMBERS.get(f"DNNL_ARG_{name.upper()}") or NUMBERS[f"OXIDNN_ARG_{name.upper()}"]
 
 
 @dataclass
@@ -159,14 +174,6 @@ class Legacy(Library):
 
     def desc(self, dims: Sequence[int], data_type: str = "f32", layout: str = "any") -> Array:
         return self.describe("memory", len(dims), list(dims), data_type, layout)
-
-    def attributes(self, *post_ops: Sequence[object]) -> Handle:
-        """Each post-op is the end of its function's name, and its arguments."""
-        attributes, chain = self.create("primitive_attr_create"), self.create("post_ops_create")
-        for name, *arguments in post_ops:
-            self.call(f"post_ops_append_{name}", chain, *arguments)
-        self.call("primitive_attr_set_post_ops", attributes, chain)
-        return attributes
 
     def plan(self, operation: Array, attributes: Handle | None = None, hint: Handle | None = None) -> Handle:
         return self.create("primitive_desc_create_v2", operation, attributes, self.engine, hint)

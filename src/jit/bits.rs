@@ -5,7 +5,7 @@ use iced_x86::Code;
 use super::assembler::{Address, Asm, Raw};
 use super::opcode;
 use super::scalar::Scalar;
-use super::vector::{Condition, Operand, Vector};
+use super::vector::{Operand, Vector};
 
 impl Asm {
     /// The 16 bytes at `address` in every quarter.
@@ -18,13 +18,6 @@ impl Asm {
         let result = self.undefined();
         self.emit(code, &[self.raw(&result), Raw::Memory(address)]);
         result
-    }
-
-    /// The 16 bits at `address`, one for each lane. Needs AVX-512.
-    pub fn load_condition(&self, address: Address) -> Condition<'_> {
-        let condition = self.condition();
-        self.emit(Code::VEX_Kmovw_kr_km16, &[Raw::Register(condition.mask()), Raw::Memory(address)]);
-        condition
     }
 }
 
@@ -62,11 +55,9 @@ impl<'a> Vector<'a> {
         self.update(opcode::BYTES_ADD, value);
     }
 
-    /// The number of set bits in each lane where `condition` holds, and zero elsewhere. Needs `Isa::counts_bits`.
-    pub fn count_bits_where(self, condition: &Condition) -> Self {
-        let asm = self.asm;
-        asm.emit_masked(opcode::COUNT_BITS.code(asm.isa(), asm.lanes()), &[asm.raw(&self); 2], condition.mask(), true);
-        self
+    /// The number of set bits in each lane. Needs `Isa::counts_bits`.
+    pub fn count_bits(self) -> Self {
+        self.unary(opcode::COUNT_BITS)
     }
 
     /// The sign of lane `i` in bit `i`.

@@ -1,17 +1,13 @@
 //! Kernels for tensors of single bits, eight to a byte from the lowest: their products, and making them from floats.
 
-use crate::jit::{Address, Asm, Bits, Comparison, Generator, Scalar, Vector};
+use crate::jit::{Address, Asm, Bits, Comparison, Generator, Relation, Scalar, Vector};
 use crate::memory::DataType;
 use crate::runtime::Isa;
 
-/// The most rows in a tile: each takes a general register.
-pub const MOST_ROWS: usize = 6;
 /// Bytes of weights after which a byte that counts their mismatches could overflow.
 const BYTES_COUNTED: usize = 31;
 /// Tables are 16 bytes apart, and a staged nibble is its table's offset divided by this.
 const TABLE_SCALE: usize = 8;
-/// The staged nibble whose table is all zeros.
-const UNCOUNTED: u8 = 32;
 
 /// How the bits that differ between a row and a column are counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,16 +24,26 @@ impl Counting {
         if isa.counts_bits() { Self::Words } else { Self::Tables }
     }
 
-    /// Adjacent bytes of a column that one step takes. A staged row has twice as many.
+    /// Adjacent bytes of a column that one step takes.
     pub fn step_bytes(self) -> usize {
         if self == Self::Words { 4 } else { 1 }
     }
 
-    /// Columns whose steps lie side by side, for so many in all.
-    pub fn panel(self, isa: Isa, columns: usize) -> usize {
-        let (width, most) = (4 * isa.lanes() / self.step_bytes(), if self == Self::Words { 4 } else { 2 });
+    /// Bytes that a staged row has for each byte of bits.
+    pub fn expansion(self) -> usize {
+        if self == Self::Words { 1 } else { 2 }
+    }
+
+    /// Columns whose steps fill a vector.
+    pub fn width(self, isa: Isa) -> usize {
+        4 * isa.lanes() / self.step_bytes()
+    }
+
+    /// The rows and the columns of a tile, for so many columns in all.
+    pub fn tile(self, isa: Isa, columns: usize) -> [usize; 2] {
+        let (width, rows, most) = if self == Self::Words { (self.width(isa), 4, 4) } else { (self.width(isa), 6, 2) };
         let work = |vectors: usize| columns.div_ceil(vectors * width) * (2 * vectors + 1);
-        (1..=most).min_by_key(|&vectors| work(vectors)).unwrap_or(1) * width
+        [rows, (1..=most).min_by_key(|&vectors| work(vectors)).unwrap_or(1) * width]
     }
 
     /// Writes whole steps of a row as the kernel reads them.
@@ -47,77 +53,64 @@ impl Counting {
             Self::Tables => staged.as_chunks_mut().0.iter_mut().zip(bits).for_each(|(pair, byte)| {
                 *pair = [(byte & 15) * 2, (byte >> 4) * 2];
             }),
-            Self::Words => staged.as_chunks_mut().0.iter_mut().zip(bits.as_chunks().0).for_each(|(pair, &word)| {
-                *pair = (u64::from(u32::from_le_bytes(word)) | u64::MAX << 32).to_le_bytes();
-            }),
+            Self::Words => staged.copy_from_slice(bits),
         }
     }
-
-    /// The byte that fills staged steps which count for nothing.
-    pub fn uncounted(self) -> u8 {
-        if self == Self::Words { 0 } else { UNCOUNTED }
-    }
 }
 
-/// One row of a tile.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub struct Row {
-    pub staged: usize,
-    pub output: usize,
-    /// The bits that count.
-    pub total: i32,
-}
-
-/// `output[row, column] = total[row] - 2 * mismatches`, in f32, for a panel of columns.
+/// `output[row, column] = total - 2 * mismatches`, in f32, for a panel of columns.
 ///
-/// The arguments are the [`Row`]s, the number of tiles, the panel, a table of each segment's bytes from the start of
-/// a staged row, and the bytes to add to each row's two addresses.
+/// The arguments are the rows, the number of tiles, the staged bits, the output, the panel, the segments, their
+/// number, and `total`. A row is a pair of byte offsets, into the bits and the output. So is a segment, into the
+/// row and the panel.
 #[derive(Clone, Debug, Hash)]
 pub struct BitProduct {
     pub counting: Counting,
     pub rows: usize,
-    pub panel: usize,
-    /// Those of the panel that are computed.
     pub columns: usize,
-    pub segments: usize,
     /// In a segment; at most [`BYTES_COUNTED`].
     pub steps: usize,
+    /// Bytes of the panel from step to step, and from one vector of columns to the next.
+    pub pitches: [usize; 2],
 }
+
+/// Bytes of a row's or a segment's offsets.
+const PAIR_BYTES: usize = 2 * size_of::<usize>();
 
 impl Generator for BitProduct {
     fn emit<'a>(&self, asm: &'a Asm) {
-        let (tile, row_bytes) = (asm.variable(asm.argument(0)), size_of::<Row>());
+        let tile = asm.variable(asm.argument(0));
         asm.count_down(asm.variable(asm.argument(1)), || {
-            let field = |row: usize, offset: usize| {
+            let field = |row: usize, index: usize| {
                 let value = asm.scalar(tile);
-                asm.set(&value, value.at(row * row_bytes + 8 * offset));
-                asm.advance(&value, asm.argument(4 + offset));
+                asm.set(&value, value.at(row * PAIR_BYTES + index * size_of::<usize>()));
+                asm.advance(&value, asm.argument(2 + index));
                 value
             };
-            let finish = |row: usize, mismatches: &dyn Fn(usize) -> Vector<'a>| {
-                let output = field(row, 1);
-                let total = asm.broadcast(DataType::S32, asm.scalar(tile).at(row * row_bytes + 16));
-                for (vector, first) in (0..self.columns).step_by(asm.lanes()).enumerate() {
-                    let result = mismatches(vector).into_float().mul_add(-2.0, &total);
-                    result.store(DataType::F32, output.at(4 * first), asm.lanes().min(self.columns - first));
+            let finish = |mismatches: &dyn Fn(usize) -> Vector<'a>| {
+                let (total, vectors) =
+                    (asm.broadcast(DataType::S32, asm.argument(7)), self.columns.div_ceil(asm.lanes()));
+                for row in 0..self.rows {
+                    let output = field(row, 1);
+                    for (vector, first) in (0..self.columns).step_by(asm.lanes()).enumerate() {
+                        let result = mismatches(row * vectors + vector).into_float().mul_add(-2.0, &total);
+                        result.store(DataType::F32, output.at(4 * first), asm.lanes().min(self.columns - first));
+                    }
                 }
             };
             let rows = (0..self.rows).map(|row| field(row, 0)).collect();
-            let [weights, table] = [2, 3].map(|index| asm.scalar(asm.argument(index)));
-            let walk = Walk { product: self.clone(), asm, rows, weights, table };
+            let walk = Walk { product: self.clone(), asm, rows, table: asm.scalar(asm.argument(5)) };
             match self.counting {
                 Counting::Tables => {
-                    let (sums, vectors) = (walk.by_tables(), self.columns.div_ceil(asm.lanes()));
-                    (0..self.rows).for_each(|row| finish(row, &|vector| asm.vector(sums[row * vectors + vector])));
+                    let sums = walk.by_tables();
+                    finish(&|index| asm.vector(sums[index]));
                 }
                 Counting::Words => {
                     let sums = walk.by_words();
-                    let rows = sums.chunks(sums.len() / self.rows).enumerate();
-                    rows.for_each(|(row, sums)| finish(row, &|vector| sums[vector].copy()));
+                    finish(&|index| sums[index].copy());
                 }
             }
-            asm.advance(tile, self.rows * row_bytes);
+            asm.advance(tile, self.rows * PAIR_BYTES);
         });
     }
 }
@@ -127,34 +120,40 @@ struct Walk<'a> {
     product: BitProduct,
     asm: &'a Asm,
     rows: Vec<Scalar<'a>>,
-    weights: Scalar<'a>,
     table: Scalar<'a>,
 }
 
 impl<'a> Walk<'a> {
-    /// Calls `step` with where each row's step is, and where the panel's.
-    fn segments(&self, count: usize, step: impl Fn(&[Address], Address)) {
-        let (asm, BitProduct { counting, panel, steps, .. }) = (self.asm, &self.product);
-        asm.repeat(count, || {
-            let (offset, bytes) = (asm.scalar(self.table.at(0)), counting.step_bytes());
-            for index in 0..*steps {
-                let rows: Vec<_> = self.rows.iter().map(|row| row.indexed(&offset, 1) + 2 * index * bytes).collect();
-                step(&rows, self.weights.at(index * panel * bytes));
-            }
-            asm.advance(&self.weights, steps * panel * bytes);
-            asm.advance(&self.table, size_of::<usize>());
+    /// Calls `segment` for each of `count`, with where each row's bits start and where the panel's do.
+    fn segments(&self, count: &Scalar, segment: impl Fn(&[Address], Address)) {
+        let asm = self.asm;
+        asm.when(count, Relation::Greater, 0, || {
+            asm.count_down(count, || {
+                let [offset, weights] = [0, size_of::<usize>()].map(|field| asm.scalar(self.table.at(field)));
+                asm.advance(&weights, asm.argument(4));
+                segment(&self.rows.iter().map(|row| row.indexed(&offset, 1)).collect::<Vec<_>>(), weights.at(0));
+                asm.advance(&self.table, PAIR_BYTES);
+            });
         });
     }
 
+    /// Where a step of a vector of columns is.
+    fn column(&self, weights: Address, step: usize, vector: usize) -> Address {
+        weights + step * self.product.pitches[0] + vector * self.product.pitches[1]
+    }
+
     fn by_words(self) -> Vec<Vector<'a>> {
-        let (asm, vectors) = (self.asm, self.product.columns.div_ceil(self.asm.lanes()));
+        let (asm, steps, vectors) = (self.asm, self.product.steps, self.product.columns.div_ceil(self.asm.lanes()));
         let sums: Vec<_> = (0..self.rows.len() * vectors).map(|_| asm.zero()).collect();
-        self.segments(self.product.segments, |rows, weights| {
-            let columns: Vec<_> = (0..vectors).map(|vector| asm.vector(weights + vector * 4 * asm.lanes())).collect();
-            for (&row, sums) in rows.iter().zip(sums.chunks(vectors)) {
-                let (bits, counts) = (asm.broadcast_bytes(row, 4), asm.load_condition(row + 4));
-                for (sum, column) in sums.iter().zip(&columns) {
-                    sum.accumulate_integers((&bits ^ column).count_bits_where(&counts));
+        self.segments(&asm.scalar(asm.argument(6)), |rows, weights| {
+            for step in 0..steps {
+                let columns: Vec<_> =
+                    (0..vectors).map(|vector| asm.vector(self.column(weights, step, vector))).collect();
+                for (&row, sums) in rows.iter().zip(sums.chunks(vectors)) {
+                    let bits = asm.broadcast_bytes(row + 4 * step, 4);
+                    sums.iter()
+                        .zip(&columns)
+                        .for_each(|(sum, column)| sum.accumulate_integers((&bits ^ column).count_bits()));
                 }
             }
         });
@@ -163,43 +162,44 @@ impl<'a> Walk<'a> {
 
     /// Counts in bytes, which are added now and then to vectors of s32 on the stack.
     fn by_tables(self) -> Vec<Address> {
-        let (asm, &BitProduct { columns, segments, steps, .. }) = (self.asm, &self.product);
+        let (asm, &BitProduct { columns, steps, .. }) = (self.asm, &self.product);
         let (lanes, width) = (asm.lanes(), 4 * asm.lanes());
-        let distance = |index: u32| if index < 256 { ((index / 16) ^ (index % 16)).count_ones() as u8 } else { 0 };
+        let distance = |index: u32| ((index / 16) ^ (index % 16)).count_ones() as u8;
         let words: Vec<u32> =
-            (0..68).map(|word| u32::from_le_bytes([0, 1, 2, 3].map(|i| distance(4 * word + i)))).collect();
+            (0..64).map(|word| u32::from_le_bytes([0, 1, 2, 3].map(|i| distance(4 * word + i)))).collect();
         let (tables, nibble) = (asm.pointer(asm.constant(&words)), asm.scalar(0));
         let (vectors, wide_vectors) = (columns.div_ceil(width), columns.div_ceil(lanes));
         let sums: Vec<_> = (0..self.rows.len() * wide_vectors).map(|_| asm.stack(width)).collect();
-        let spilled = asm.stack(self.rows.len() * vectors * width);
-        let round = |segments: usize, is_first: bool| {
-            let counts: Vec<_> = (0..self.rows.len() * vectors).map(|_| asm.zero()).collect();
-            self.segments(segments, |rows, weights| {
-                for half in 0..2 {
-                    let load = |vector: usize| asm.vector(weights + vector * width);
-                    let nibbles = |bytes: Vector<'a>| if half == 0 { bytes } else { bytes >> 4 } & Bits(0x0f0f_0f0f);
-                    let columns: Vec<_> = (0..vectors).map(load).map(nibbles).collect();
-                    for (&row, counts) in rows.iter().zip(counts.chunks(vectors)) {
-                        nibble.load_byte(row + half);
-                        let table = asm.broadcast_quarter(tables.indexed(&nibble, TABLE_SCALE));
-                        counts
-                            .iter()
-                            .zip(&columns)
-                            .for_each(|(count, column)| count.accumulate_bytes(table.look_up_bytes(column)));
-                    }
+        sums.iter().for_each(|&sum| asm.zero().save(sum));
+        let (spilled, remaining, longest) =
+            (asm.stack(self.rows.len() * vectors * width), asm.variable(asm.argument(6)), BYTES_COUNTED / steps);
+        let top = asm.label();
+        asm.bind(top);
+        let count = asm.scalar(remaining);
+        asm.when(&count, Relation::Greater, longest, || asm.set(&count, longest));
+        asm.retreat(remaining, &count);
+        let counts: Vec<_> = (0..self.rows.len() * vectors).map(|_| asm.zero()).collect();
+        self.segments(&count, |rows, weights| {
+            for (step, half) in (0..2 * steps).map(|index| (index / 2, index % 2)) {
+                let load = |vector: usize| asm.vector(self.column(weights, step, vector));
+                let nibbles = |bytes: Vector<'a>| if half == 0 { bytes } else { bytes >> 4 } & Bits(0x0f0f_0f0f);
+                let columns: Vec<_> = (0..vectors).map(load).map(nibbles).collect();
+                for (&row, counts) in rows.iter().zip(counts.chunks(vectors)) {
+                    nibble.load_byte(row + 2 * step + half);
+                    let table = asm.broadcast_quarter(tables.indexed(&nibble, TABLE_SCALE));
+                    counts
+                        .iter()
+                        .zip(&columns)
+                        .for_each(|(count, column)| count.accumulate_bytes(table.look_up_bytes(column)));
                 }
-            });
-            counts.into_iter().enumerate().for_each(|(index, count)| count.save(spilled + index * width));
-            for (index, &sum) in sums.iter().enumerate() {
-                let bytes = spilled + index / wide_vectors * vectors * width + index % wide_vectors * lanes;
-                let count = asm.load_integers(DataType::U8, bytes, lanes);
-                if is_first { count } else { count.integer_add(sum) }.save(sum);
             }
-        };
-        let longest = BYTES_COUNTED / steps;
-        let later_rounds = (segments - 1) / longest;
-        round(segments - later_rounds * longest, true);
-        asm.repeat(later_rounds, || round(longest, false));
+        });
+        counts.into_iter().enumerate().for_each(|(index, count)| count.save(spilled + index * width));
+        for (index, &sum) in sums.iter().enumerate() {
+            let bytes = spilled + index / wide_vectors * vectors * width + index % wide_vectors * lanes;
+            asm.load_integers(DataType::U8, bytes, lanes).integer_add(sum).save(sum);
+        }
+        asm.jump_if(remaining, Relation::Greater, 0, top);
         sums
     }
 }

@@ -1,6 +1,6 @@
 //! Samples of an image whose channels are adjacent, at places that only the execution knows.
 
-use crate::jit::{Asm, Generator, Relation, Scalar, Vector};
+use crate::jit::{Address, Asm, Generator, Relation, Scalar, Vector};
 use crate::memory::DataType;
 
 /// Vectors of channels that are in progress together.
@@ -34,9 +34,10 @@ impl Point {
 
     #[inline]
     pub fn between(rows: Neighbours, columns: Neighbours) -> Self {
+        let ([upper, lower], [left, right]) = (rows, columns);
         Self {
-            pixels: std::array::from_fn(|corner| rows[corner / 2].0 + columns[corner % 2].0),
-            weights: std::array::from_fn(|corner| rows[corner / 2].1 * columns[corner % 2].1),
+            pixels: [upper.0 + left.0, upper.0 + right.0, lower.0 + left.0, lower.0 + right.0],
+            weights: [upper.1 * left.1, upper.1 * right.1, lower.1 * left.1, lower.1 * right.1],
         }
     }
 }
@@ -51,9 +52,15 @@ pub struct Sampler {
     /// For [`Rectangle`]s, whose maximum ignores NaN: bytes from row to row and from pixel to pixel. Otherwise the
     /// samples are [`Point`]s.
     pub image_pitches: Option<[usize; 2]>,
+    /// The output is whole, aligned vectors, and is written past the caches.
+    pub streams: bool,
 }
 
 impl Sampler {
+    fn write(&self, value: Vector, address: Address, lanes: usize) {
+        if self.streams { value.stream(address) } else { value.store(DataType::F32, address, lanes) }
+    }
+
     /// Calls `body` with the byte offset and lanes of each vector of some channels, while the pointers pass over all.
     fn stretches(&self, asm: &Asm, pointers: &[&Scalar], body: impl Fn(&[(usize, usize)])) {
         let longest = VECTORS * asm.lanes();
@@ -76,7 +83,7 @@ impl Sampler {
                 let load = |corner: usize| asm.load(DataType::F32, image.indexed(&pixels[corner], 1) + offset, lanes);
                 let sum = load(0) * &weights[0];
                 (1..4).for_each(|corner| sum.add_product(&load(corner), &weights[corner]));
-                sum.store(DataType::F32, to.at(offset), lanes);
+                self.write(sum, to.at(offset), lanes);
             }
         });
     }
@@ -97,7 +104,7 @@ impl Sampler {
                 asm.advance(&row, row_pitch);
             });
             for (maximum, &(offset, lanes)) in maxima.into_iter().zip(vectors) {
-                maximum.store(DataType::F32, to.at(offset), lanes);
+                self.write(maximum, to.at(offset), lanes);
             }
         });
     }
@@ -117,7 +124,7 @@ impl Generator for Sampler {
                 asm.jump(end);
             });
             self.stretches(asm, &[&to], |vectors| {
-                vectors.iter().for_each(|&(offset, lanes)| asm.zero().store(DataType::F32, to.at(offset), lanes));
+                vectors.iter().for_each(|&(offset, lanes)| self.write(asm.zero(), to.at(offset), lanes));
             });
             asm.bind(end);
             asm.advance(&output, self.output_pitch);
@@ -126,5 +133,8 @@ impl Generator for Sampler {
                 if self.image_pitches.is_some() { size_of::<Rectangle>() } else { size_of::<Point>() },
             );
         });
+        if self.streams {
+            asm.fence();
+        }
     }
 }

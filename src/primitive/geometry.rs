@@ -69,6 +69,16 @@ pub fn steps_inside(start: isize, step: usize, count: usize, extent: usize) -> R
 }
 
 impl Window {
+    /// The outputs that [`Self::axes`] expects along each axis; none where the window is not valid.
+    pub fn outputs(&self, input: &[usize], kernel: &[usize]) -> impl Iterator<Item = usize> {
+        (0..self.strides.len().min(input.len()).min(kernel.len())).map(move |axis| {
+            let padded = input[axis] as i128 + self.padding_before[axis] as i128 + self.padding_after[axis] as i128;
+            let reach = (kernel[axis] as i128 - 1) * (self.dilations[axis] as i128 + 1) + 1;
+            let steps = (padded - reach).checked_div(self.strides[axis] as i128);
+            steps.and_then(|steps| usize::try_from(steps + 1).ok()).unwrap_or(0)
+        })
+    }
+
     /// Checks the window against the spatial dimensions of three tensors. Missing axes come first, as units.
     pub fn axes(&self, input: &[usize], output: &[usize], kernel: &[usize]) -> Result<[Axis; SPATIAL_AXES]> {
         let rank = input.len();

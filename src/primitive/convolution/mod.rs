@@ -8,6 +8,7 @@ mod depthwise;
 mod fused;
 mod job;
 
+pub(super) use fused::follower;
 pub use job::{Correlation, Pass, Shape, WeightGradient, WeightsLayout, weights_axis};
 
 use super::fusion::{Fusion, Tensor};

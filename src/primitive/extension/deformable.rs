@@ -164,6 +164,7 @@ impl Problem for DeformableConvolution {
         let work = (to[0] * image) as f64 * depth as f64 * (shape.out_channels + 8) as f64;
         let parts = target.threads_for(work / (2 * target.isa.lanes()) as f64);
         let fewest = image.div_ceil((target.l2_bytes / 2 / (4 * depth)).clamp(BLOCK_PIXELS[0], BLOCK_PIXELS[1]));
+        let fewest = std::env::var("PX").map_or(fewest, |v| image.div_ceil(v.parse().unwrap()));
         let blocks = if to[0] * fewest >= 16 * parts { fewest } else { fewest.next_multiple_of(parts.div_ceil(to[0])) };
         let pixels = image.div_ceil(blocks).next_multiple_of(PIXEL_GRAIN).min(image);
         let attributes = Attributes { post_ops: planner.attributes.post_ops.clone(), ..Attributes::default() };
@@ -190,45 +191,82 @@ impl Problem for DeformableConvolution {
     }
 }
 
+/// Where a shifted tap falls: the pixel before it, and how far past that. Far places and NaN give no fraction in 0..=1.
+#[inline(always)]
+fn locate(axis: &Axis, output: usize, tap: usize, shift: f32) -> (isize, f32) {
+    /// The floats near this one are the whole numbers, and their low bits count them.
+    const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
+    let place = (tap * axis.spacing) as i32 as f32 + shift;
+    let nearest = (place + ROUNDER).to_bits().wrapping_sub(ROUNDER.to_bits()) as i32;
+    let whole = nearest.wrapping_sub((place < nearest as f32).into());
+    (axis.position(output, 0) + whole as isize, place - whole as f32)
+}
+
 impl Border {
-    /// The pixels around a shifted tap, if any is in the image.
-    #[inline]
-    fn neighbours(self, axis: &Axis, output: usize, tap: usize, shift: f32, pitch: usize) -> Option<Neighbours> {
-        let place = (tap * axis.spacing) as f32 + shift;
-        // A cast and a comparison are quicker than `floor`. Far places and NaN fail the second test.
-        let whole = place as i32 as isize - isize::from(place < (place as i32) as f32);
-        let (index, fraction) = (axis.position(output, 0) + whole, place - whole as f32);
-        let last = axis.input as isize - 1;
+    /// The pixels around a place, if any is in the image.
+    fn neighbours(self, (index, fraction): (isize, f32), size: usize, pitch: usize) -> Option<Neighbours> {
+        let last = size as isize - 1;
         match self {
             _ if !(0.0..=1.0).contains(&fraction) || last < 0 => None,
             Self::Fade if index == -1 && fraction > 0.0 => Some([(0, 0.5 * fraction); 2]),
             Self::Fade if index == last => Some([(last as usize * pitch, 0.5 * (1.0 - fraction)); 2]),
-            _ => (0..=last).contains(&index).then(|| neighbours(index as usize, fraction, axis.input, pitch)),
+            _ => (0..=last).contains(&index).then(|| neighbours(index as usize, fraction, size, pitch)),
         }
+    }
+}
+
+/// One plane of the offsets or the mask.
+#[derive(Clone, Copy)]
+struct Plane {
+    first: *const u8,
+    strides: [usize; 2],
+}
+
+impl Plane {
+    fn new(run: &Execution, tensor: &Tensor, image: usize, plane: usize) -> Option<Self> {
+        let &[image_stride, plane_stride, row_stride, pixel_stride] = tensor.desc.strides() else { return None };
+        Some(Self {
+            first: tensor.at(run, image * image_stride + plane * plane_stride),
+            strides: [row_stride, pixel_stride],
+        })
+    }
+
+    #[inline(always)]
+    fn read(plane: Option<Self>, y: usize, x: usize) -> f32 {
+        // SAFETY: the tensor is f32 with strides alone, and has a value for each output pixel.
+        plane.map_or(1.0, |Self { first, strides }| unsafe { read_float(first, y * strides[0] + x * strides[1]) })
     }
 }
 
 impl Blocks {
     /// Lists the points of one deformable group for some pixels of an image.
     fn list(&self, run: &Execution, [image, group, first]: [usize; 3], points: &mut [Point]) {
-        let ([_, height, width], taps) = (&self.shape.axes, self.shape.taps());
+        let ([_, height, width], taps) = (self.shape.axes, self.shape.taps());
         let pixel_pitch = 4 * self.source.desc.dims()[1];
-        let read = |tensor: &Tensor, plane: usize, y: usize, x: usize| {
-            let strides = tensor.desc.strides();
-            let offset = image * strides[0] + plane * strides[1] + y * strides[2] + x * strides[3];
-            // SAFETY: the tensor is f32 with strides alone, and has these planes for each output pixel.
-            unsafe { read_float(run.pointer(tensor.slot), offset) }
+        let row_pitch = width.input * pixel_pitch;
+        let is_between = |(index, fraction): (isize, f32), size: usize| {
+            ((index as usize) < size.saturating_sub(1)) & (fraction > 0.0) & (fraction < 1.0)
+        };
+        let between = |(index, fraction): (isize, f32), pitch: usize| {
+            [(index as usize * pitch, 1.0 - fraction), ((index as usize + 1) * pitch, fraction)]
         };
         for tap in 0..taps {
             let (plane, row, column) = (group * taps + tap, tap / width.kernel, tap % width.kernel);
+            let [downs, rights] = [0, 1].map(|axis| Plane::new(run, &self.offsets, image, 2 * plane + axis));
+            let factors = Plane::new(run, &self.mask, image, plane);
             let (mut y, mut x) = (first / width.output, first % width.output);
             for point in points[tap..].iter_mut().step_by(taps) {
-                let [down, right] = [0, 1].map(|axis| read(&self.offsets, 2 * plane + axis, y, x));
-                let rows = self.border.neighbours(height, y, row, down, width.input * pixel_pitch);
-                let columns = self.border.neighbours(width, x, column, right, pixel_pitch);
-                let factor = if self.mask.slot.is_present() { read(&self.mask, plane, y, x) } else { 1.0 };
-                *point = rows.zip(columns).map_or(Point::NOWHERE, |(rows, columns)| {
-                    Point::between(rows.map(|(pixel, weight)| (pixel, weight * factor)), columns)
+                let down = locate(&height, y, row, Plane::read(downs, y, x));
+                let right = locate(&width, x, column, Plane::read(rights, y, x));
+                let found = if is_between(down, height.input) & is_between(right, width.input) {
+                    Some((between(down, row_pitch), between(right, pixel_pitch)))
+                } else {
+                    let rows = self.border.neighbours(down, height.input, row_pitch);
+                    rows.zip(self.border.neighbours(right, width.input, pixel_pitch))
+                };
+                let factor = Plane::read(factors, y, x);
+                *point = found.map_or(Point::NOWHERE, |([upper, lower], columns)| {
+                    Point::between([(upper.0, upper.1 * factor), (lower.0, lower.1 * factor)], columns)
                 });
                 (y, x) = if x + 1 == width.output { (y + 1, 0) } else { (y, x + 1) };
             }
@@ -266,7 +304,12 @@ impl Blocks {
 
     fn sampler(&self) -> Sampler {
         let channels = self.source.desc.dims()[1];
-        Sampler { channels: channels / self.deformable_groups, output_pitch: 4 * channels, image_pitches: None }
+        Sampler {
+            channels: channels / self.deformable_groups,
+            output_pitch: 4 * channels,
+            image_pitches: None,
+            streams: false,
+        }
     }
 }
 

@@ -5,7 +5,9 @@
 mod binarization;
 mod binary_convolution;
 mod bit_copy;
+mod bit_products;
 mod deformable;
+mod depthwise_step;
 mod region_pooling;
 
 pub use binarization::{Binarization, OUTPUT_MASK, THRESHOLDS};

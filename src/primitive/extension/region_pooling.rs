@@ -10,7 +10,7 @@ use crate::primitive::conversion::Conversions;
 use crate::primitive::fusion::Tensor;
 use crate::primitive::reorder::Reorder;
 use crate::primitive::{Execution, Kind, Nested, NoWork, Operation, Plan, Planner, Problem, Slot};
-use crate::runtime::Isa;
+use crate::runtime::{Isa, outgrows_caches};
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -174,7 +174,8 @@ impl Regions {
         }
     }
 
-    fn pool(&self, kernel: &Kernel, run: &Execution, part: usize, index: usize, is_listed: bool) -> Result<()> {
+    /// The second kernel needs a result that is aligned for vectors.
+    fn pool(&self, kernels: &[Kernel; 2], run: &Execution, part: usize, index: usize, is_listed: bool) -> Result<()> {
         let (region, samples) = (is_listed.then(|| self.row(run, index)), run.part(self.samples, part));
         let image = region.map_or(0, |region| region[0] as usize);
         let image = self.source.at(run, image * self.source.desc.strides()[0]);
@@ -184,6 +185,7 @@ impl Regions {
         // SAFETY: the image exists, the samples lie in it, and the scratch memory and the result are this part's own.
         unsafe {
             self.list(region, samples);
+            let kernel = &kernels[usize::from(tile.addr().is_multiple_of(4 * self.isa.lanes()))];
             kernel.run(&[image as usize, tile as usize, samples as usize, bins]);
             let arguments = [(Argument::SOURCE, tile), (Argument::DESTINATION, result)];
             self.detour.as_ref().map_or(Ok(()), |(_, copy)| copy.run_part(run, part, &arguments))
@@ -194,21 +196,26 @@ impl Regions {
 impl Plan for Regions {
     fn build(&self) -> Result<Box<dyn Operation>> {
         let image_pitches = (self.sampling != RegionSampling::Bilinear).then(|| self.pitches());
-        let sampler = Sampler { channels: self.source.desc.dims()[1], output_pitch: self.pitches()[1], image_pitches };
-        Ok(Box::new((self.clone(), Kernel::new(self.isa, &sampler)?)))
+        let channels = self.source.desc.dims()[1];
+        let kernel =
+            |streams| Kernel::new(self.isa, &Sampler { channels, output_pitch: 4 * channels, image_pitches, streams });
+        let may_stream = self.detour.is_none()
+            && channels.is_multiple_of(self.isa.lanes())
+            && outgrows_caches(self.destination.desc.size(), self.parts);
+        Ok(Box::new((self.clone(), [kernel(false)?, kernel(may_stream)?])))
     }
 }
 
-impl Operation for (Regions, Kernel) {
+impl Operation for (Regions, [Kernel; 2]) {
     fn execute(&self, run: &Execution) -> Result<()> {
-        let (plan, kernel) = self;
+        let (plan, kernels) = self;
         plan.conversions.around(run, || {
             let (listed, count, next) = (plan.listed(run)?, plan.regions.desc.dims()[0], AtomicUsize::new(0));
             // Regions differ in size, so threads take them one by one.
             super::try_parallel(plan.parts, |part| {
                 let mut taken =
                     std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&index| index < count);
-                taken.try_for_each(|index| plan.pool(kernel, run, part, index, index < listed))
+                taken.try_for_each(|index| plan.pool(kernels, run, part, index, index < listed))
             })
         })
     }

@@ -69,6 +69,13 @@ impl<'a> Planner<'a> {
         self.declare(argument, desc, false)
     }
 
+    /// Declares a tensor to be read as `step` describes its argument `of`, or [`Slot::ABSENT`] if it has none.
+    pub fn input_of(&mut self, argument: Argument, step: &Description, of: Argument) -> Slot {
+        let slot = self.input(argument, step.desc(of));
+        self.parameter(slot).into_iter().for_each(|parameter| parameter.is_array = step.is_array(of));
+        slot
+    }
+
     /// Declares a tensor to be written, and perhaps read. The zero descriptor gives [`Slot::ABSENT`].
     pub fn output(&mut self, argument: Argument, desc: &MemoryDesc) -> Slot {
         self.declare(argument, desc, true)

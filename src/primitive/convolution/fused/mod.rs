@@ -10,7 +10,7 @@ mod stage;
 use super::{Algorithm, Correlation, Layer, Problem, Shape};
 use crate::ensure_served;
 use crate::error::Result;
-use crate::memory::{Argument, DataType, MemoryDesc, PostOp};
+use crate::memory::{Argument, DataType, MemoryDesc, PostOp, Propagation};
 use crate::primitive::conversion::Conversions;
 use crate::primitive::geometry::{Axis, Window};
 use crate::primitive::{Execution, Feature, NoWork, Operation, Plan, Planner, Slot};
@@ -42,7 +42,7 @@ pub fn plan(
     let layer = Layer { output: None, post_ops: 0..index, ..Layer::forward(attributes) };
     let first = problem.correlation(planner, shape, &layer, tensors)?;
 
-    let follower = follower(problem, &between, &attributes.post_ops[index])?;
+    let follower = Problem { propagation: problem.propagation, ..follower(&between, &attributes.post_ops[index])? };
     let layer = Layer {
         input: None,
         weights: Argument::depthwise(Argument::WEIGHTS),
@@ -58,7 +58,7 @@ pub fn plan(
 }
 
 /// The depthwise convolution that `post_op` makes of the image `between`. It has an output at every stride.
-fn follower(problem: &Problem, between: &MemoryDesc, post_op: &PostOp) -> Result<Problem> {
+pub fn follower(between: &MemoryDesc, post_op: &PostOp) -> Result<Problem> {
     let &PostOp::Depthwise { weights_type, bias_type, destination_type, kernel, stride, padding } = post_op else {
         unreachable!("the post-op was found by its kind");
     };
@@ -75,6 +75,8 @@ fn follower(problem: &Problem, between: &MemoryDesc, post_op: &PostOp) -> Result
             .saturating_add((kernel - padding) as isize)
     };
     Ok(Problem {
+        propagation: Propagation::ForwardInference,
+        transposed: false,
         algorithm: Algorithm::Direct,
         source: between.clone(),
         weights: MemoryDesc::any(&[channels, 1, 1, kernel, kernel], weights_type)?,
@@ -86,7 +88,6 @@ fn follower(problem: &Problem, between: &MemoryDesc, post_op: &PostOp) -> Result
             padding_before: both(padding),
             padding_after: extents.iter().map(after).collect(),
         },
-        ..problem.clone()
     })
 }
 
