@@ -6,6 +6,7 @@ use dnnl::memory::{Argument, Attributes, DataType::*, MemoryDesc, PostOp};
 use dnnl::primitive::extension::*;
 use dnnl::primitive::geometry::Window;
 use dnnl::primitive::{Given, Primitive};
+use dnnl::runtime::Buffer;
 
 fn layout_or_any(random: &mut Random, dims: &[usize], data_type: dnnl::memory::DataType) -> MemoryDesc {
     if random.one_in(2) { MemoryDesc::any(dims, data_type).unwrap() } else { random.layout(dims, data_type) }
@@ -312,5 +313,40 @@ fn a_region_of_no_image_is_refused_before_anything_is_written() {
         // SAFETY: each buffer spans its descriptor.
         assert!(matches!(unsafe { primitive.execute(find) }, Err(Error::Invalid(_))), "{image}");
         assert_eq!(destination.values(), before);
+    }
+}
+
+#[test]
+fn results_that_outgrow_the_caches_are_whole_at_any_alignment() {
+    let (channels, count) = (1024, 128);
+    let desc = |dims: &[usize]| MemoryDesc::channels_last(dims, F32).unwrap();
+    let [source, regions, destination] = [&[1, channels, 2, 2][..], &[count, 5], &[count, channels, 7, 7]].map(desc);
+    let image: Vec<f32> = (0..source.elements()).map(|index| (index % channels) as f32).collect();
+    let boxes = [[0.0_f32, 0.0, 0.0, 0.0, 0.0]].repeat(count - 1).into_iter().chain([[-1.0; 5]]).collect::<Vec<_>>();
+    let (room, listed) = (Buffer::new(destination.size() + 4).unwrap(), (count - 1) * 49 * channels);
+    for (index, target) in targets().into_iter().enumerate() {
+        for sampling in [RegionSampling::Bilinear, RegionSampling::Maximum(1_f64.to_bits())] {
+            let (source, regions, destination) = (source.clone(), regions.clone(), destination.clone());
+            let problem = RegionPooling { sampling, source, regions, destination };
+            let primitive = Primitive::new(plan(&problem, &Attributes::default(), target).unwrap()).unwrap();
+            let is_aligned = index > 0 || sampling == RegionSampling::Bilinear;
+            let first = room.pointer().wrapping_add(if is_aligned { 0 } else { 4 });
+            let find = |argument| {
+                let buffer = match argument {
+                    Argument::SOURCE => image.as_ptr() as *mut u8,
+                    Argument::SOURCE_1 => boxes.as_ptr() as *mut u8,
+                    _ => first,
+                };
+                Some(Given::new(primitive.descriptor().desc(argument), buffer))
+            };
+            // SAFETY: each buffer spans its descriptor, and the result is read after it has been written.
+            let result = unsafe {
+                first.write_bytes(0xff, problem.destination.size());
+                primitive.execute(find).unwrap();
+                std::slice::from_raw_parts(first.cast::<f32>(), problem.destination.elements())
+            };
+            assert!(result[..listed].chunks(channels).all(|pixel| pixel == &image[..channels]), "{target:?}");
+            assert!(result[listed..].iter().all(|&value| value == 0.0), "{target:?}");
+        }
     }
 }

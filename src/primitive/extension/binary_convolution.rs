@@ -62,8 +62,11 @@ impl BinaryConvolution {
         let axes = self.window.axes(&source[2..], &sums[2..], &weights[2..])?;
         let shape = Shape { batch: source[0], groups, in_channels, out_channels: weights[0], axes };
         crate::ensure_served!(shape.taps().saturating_mul(in_channels) < 1 << 24, "sums of 2^24 bits or more");
-        let is_listable = result[1..].iter().chain([&self.channels]).all(|&size| size <= 1 << 24);
-        crate::ensure_served!(is_listable, "a binary convolution has over 2^24 channels or results along an axis");
+        // These bound the tables of pixels and taps.
+        let pixels = axes.iter().fold(1, |pixels: usize, axis| pixels.saturating_mul(axis.output));
+        let is_listable = [pixels, result[1], self.channels].iter().all(|&size| size <= 1 << 24);
+        crate::ensure_served!(is_listable, "a binary convolution has over 2^24 channels or pixels in an image");
+        crate::ensure_served!(shape.taps() <= 1 << 10, "a binary convolution has over 1,024 taps");
         Ok((shape, [sums, result]))
     }
 }

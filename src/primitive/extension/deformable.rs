@@ -16,8 +16,10 @@ use crate::{ensure, ensure_served};
 
 /// A multiple of the rows of the GEMM's tiles.
 const PIXEL_GRAIN: usize = 6;
-/// The fewest and the most pixels in a block. Each block reads all the weights.
-const BLOCK_PIXELS: [usize; 2] = [48, 192];
+/// The most pixels in a block. Each block reads all the weights, which costs more than samples that leave the cache.
+const BLOCK_PIXELS: usize = 192;
+/// The most scratch memory for the samples of a block.
+const MOST_SAMPLE_BYTES: usize = 4 << 20;
 
 /// What a sample near the edge of the image is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -163,8 +165,7 @@ impl Problem for DeformableConvolution {
         let (image, depth) = (to[2] * to[3], channels * shape.taps());
         let work = (to[0] * image) as f64 * depth as f64 * (shape.out_channels + 8) as f64;
         let parts = target.threads_for(work / (2 * target.isa.lanes()) as f64);
-        let fewest = image.div_ceil((target.l2_bytes / 2 / (4 * depth)).clamp(BLOCK_PIXELS[0], BLOCK_PIXELS[1]));
-        let fewest = std::env::var("PX").map_or(fewest, |v| image.div_ceil(v.parse().unwrap()));
+        let fewest = image.div_ceil((MOST_SAMPLE_BYTES / (4 * depth)).clamp(PIXEL_GRAIN, BLOCK_PIXELS));
         let blocks = if to[0] * fewest >= 16 * parts { fewest } else { fewest.next_multiple_of(parts.div_ceil(to[0])) };
         let pixels = image.div_ceil(blocks).next_multiple_of(PIXEL_GRAIN).min(image);
         let attributes = Attributes { post_ops: planner.attributes.post_ops.clone(), ..Attributes::default() };

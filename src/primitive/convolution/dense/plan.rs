@@ -290,8 +290,14 @@ impl DensePlan {
             self.sweeps.iter().map(|sweep| sweep.phases.iter().map(Vec::len).max().unwrap_or(0)).product::<usize>();
         let lane_bytes = if self.by_channels() { weights.data_type().bytes(pack) } else { size_of::<f32>() };
         let block_bytes = (block * most_taps * self.columns * lane_bytes).max(1);
-        let (blocks, room) =
-            (steps.div_ceil(block).max(1), self.target.l2_bytes / if self.by_channels() { 1 } else { 4 });
+        // With the taps inside its blocks, as in `OIhw16i16o`, a long chunk is read in pieces that defeat prefetching.
+        let is_scattered = most_taps > 1 && depth.weights.block > block * depth.weights.step;
+        let room = match self.by_channels() {
+            true if is_scattered && weights.size() > self.target.l2_bytes => self.target.l1_bytes * 3 / 4,
+            true => self.target.l2_bytes,
+            false => self.target.l2_bytes / 4,
+        };
+        let blocks = steps.div_ceil(block).max(1);
         depth.chunk = blocks.div_ceil((blocks * block_bytes).div_ceil(room));
         if !self.by_channels()
             && most_taps > 1
