@@ -5,7 +5,7 @@ use dnnl::error::Error;
 use dnnl::memory::{Argument, Attributes, DataType::*, MemoryDesc, PostOp};
 use dnnl::primitive::extension::*;
 use dnnl::primitive::geometry::Window;
-use dnnl::primitive::{Given, Primitive};
+use dnnl::primitive::{Descriptor, Given, Primitive};
 use dnnl::runtime::Buffer;
 
 fn layout_or_any(random: &mut Random, dims: &[usize], data_type: dnnl::memory::DataType) -> MemoryDesc {
@@ -293,9 +293,7 @@ fn a_region_of_no_image_is_refused_before_anything_is_written() {
     let [source, regions, destination] =
         [&[2, 3, 4, 4][..], &[2, 5], &[2, 3, 2, 2]].map(|dims| MemoryDesc::plain(dims, F32).unwrap());
     let problem = RegionPooling { sampling: RegionSampling::Bilinear, source, regions, destination };
-    let primitive =
-        Primitive::new(dnnl::primitive::Descriptor::new(&problem, &Attributes::default(), targets()[0]).unwrap())
-            .unwrap();
+    let primitive = Primitive::new(Descriptor::new(&problem, &Attributes::default(), targets()[0]).unwrap()).unwrap();
     for image in [2.0, -2.0, 1e20, f64::NAN] {
         let regions = Tensor::from_fn(&problem.regions, |at| if at == [1, 0] { image } else { 0.0 });
         let [source, destination] =
@@ -328,7 +326,7 @@ fn results_that_outgrow_the_caches_are_whole_at_any_alignment() {
         for sampling in [RegionSampling::Bilinear, RegionSampling::Maximum(1_f64.to_bits())] {
             let (source, regions, destination) = (source.clone(), regions.clone(), destination.clone());
             let problem = RegionPooling { sampling, source, regions, destination };
-            let primitive = Primitive::new(plan(&problem, &Attributes::default(), target).unwrap()).unwrap();
+            let primitive = Primitive::new(Descriptor::new(&problem, &Attributes::default(), target).unwrap()).unwrap();
             let is_aligned = index > 0 || sampling == RegionSampling::Bilinear;
             let first = room.pointer().wrapping_add(if is_aligned { 0 } else { 4 });
             let find = |argument| {
