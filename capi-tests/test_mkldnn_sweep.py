@@ -142,6 +142,9 @@ def convolution(case, name="convolution", is_int8=False):
     result_type = case.pick(*list(DTYPES)[name == "deconvolution" :])
     types = (case.pick("u8", "s8"), "s8", case.pick("f32", "s32"), result_type) if is_int8 else ("f32",) * 4
     layout = "nhwc" if is_int8 else case.pick("any", "any", "nc" + SPATIAL[rank])
+    if name == "deconvolution" and rank == 3 and window[0][0] > 1:
+        # Stock's blocked kernel is wrong for some strides in depth.
+        layout = "ncdhw"
     weights_dims, plain = [groups, outputs, inputs, *kernel][groups == 1 :], "goi"[groups == 1 :] + SPATIAL[rank]
     weights_layout = "any"
     if is_int8 and name == "convolution":

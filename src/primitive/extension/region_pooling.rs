@@ -51,6 +51,7 @@ impl Problem for RegionPooling {
         let agree = from.len() == 4 && to.len() == 4 && from[1] == to[1] && self.regions.dims() == [to[0], 5];
         ensure!(agree, "regions of {:?} do not pool {from:?} to {to:?}", self.regions.dims());
         ensure!(from[2] * from[3] > 0, "the source has no pixels");
+        crate::ensure_served!(to[2].max(to[3]) <= 1 << 24, "over 2^24 bins along an axis");
         planner.kind(Kind::RoiPooling, Propagation::ForwardInference);
         if let RegionSampling::Maximum(scale) = self.sampling {
             ensure!(f64::from_bits(scale).is_finite(), "the spatial scale is not finite");
@@ -91,8 +92,8 @@ impl Problem for RegionPooling {
 fn bins(ends: [f32; 2], scale: f64, count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
     // Whatever lies further out is as good as infinite, and the products below then fit.
     let [first, last] = ends.map(|end| i64::from((f64::from(end) * scale).round() as i32));
-    let (length, count) = ((last - first + 1).max(1) as u128, count as u128);
-    let clip = move |offset: u128| (first + offset as i64).clamp(0, size as i64) as usize;
+    let (length, count) = ((last - first + 1).max(1) as u64, count as u64);
+    let clip = move |offset: u64| (first + offset as i64).clamp(0, size as i64) as usize;
     (0..count).map(move |bin| clip(bin * length / count)..clip(((bin + 1) * length).div_ceil(count)))
 }
 
