@@ -204,7 +204,7 @@ class Problems(random.Random):
         x = self.floating()
         slopes = replace(self.broadcast(x.dims, x.type), layout=self.choice(["", "any", x.layout]))
         # Stock's gradient is wrong for slopes that vary along the channels and the next axis alone.
-        self.trains &= [axis for axis, size in enumerate(slopes.dims) if size > 1] != [1, 2]
+        self.trains &= len(x.dims) < 4 or slopes.dims != (1, *x.dims[1:3], *[1] * (len(x.dims) - 3))
         return [
             call("prelu_forward", self.propagation, x, slopes, x, None),
             call("prelu_backward", x, slopes, x, slopes, x, HINT, None),

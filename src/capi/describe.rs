@@ -12,6 +12,9 @@ use crate::primitive::{Descriptor, Kind, Problem};
 use crate::runtime::{Isa, Target, heap};
 use crate::{ensure, ensure_served};
 
+/// Of a process on x86-64. Nobody can pass a larger tensor, so none is planned for.
+const ADDRESS_SPACE_BYTES: usize = 1 << 47;
+
 /// The body of a `dnnl_*_primitive_desc_create`:
 ///
 /// ```ignore
@@ -67,6 +70,8 @@ pub unsafe fn optional_tensor(desc: *const MemoryDesc) -> Result<MemoryDesc> {
     let desc = unsafe { borrow_or_zero(desc) };
     ensure_served!(!desc.has_runtime_values(), "this primitive takes no run-time dimensions or strides");
     ensure_served!(!matches!(desc.format(), Format::Sparse(_)), "this primitive takes no sparse tensors");
+    let bytes = desc.span().max(desc.data_type().bytes(desc.elements()));
+    ensure_served!(bytes <= ADDRESS_SPACE_BYTES, "{desc:?} is larger than the address space");
     Ok(desc.clone())
 }
 
