@@ -136,7 +136,7 @@ impl Job {
         let (mut apart, mut pixels) = (0.0, lines.iter().map(|line| line.extents()[INPUT] as f64).product::<f64>());
         for line in axes.iter().map(|&axis| &lines[axis]) {
             pixels *= line.outputs() as f64 / line.extents()[INPUT] as f64;
-            apart += pixels * (line.density() + 3 as f64);
+            apart += pixels * (line.density() + 3.0);
         }
         let together: f64 = lines.iter().map(|line| line.outputs() as f64 * line.density()).product();
         if formula.operation.has_factors()
