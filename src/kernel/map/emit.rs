@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use super::tile::{Block, COLUMNS, Level, MOST_LINES, Tile, offsets};
+use super::tile::{Block, COLUMNS, FAR_BITS, Level, MOST_LINES, Tile, offsets};
 use super::words::Fields;
 use super::{DESTINATION, FIRST_OPERAND, LINE_BITS, SOURCE, bytes};
 use crate::jit::{Address, Asm, Bits, Generator, Relation, Scalar, Variable, Vector, Word};
@@ -179,6 +179,10 @@ impl<'a> Emitter<'a> {
             match extent / step {
                 0 => {}
                 1 => pass(step),
+                // The processor would fetch on along a loop's long strides, into what other threads are writing.
+                count @ ..=COLUMNS if step == COLUMNS && self.writes_far_apart(axis) => {
+                    (0..count).for_each(|_| pass(step))
+                }
                 count => passes(&|| asm.count_down(Variable::new(asm, count, spare).word(), || pass(step))),
             }
             if extent % step > 0 {
@@ -208,6 +212,15 @@ impl<'a> Emitter<'a> {
         if restore {
             self.rewind(axis);
         }
+    }
+
+    /// Whether an axis is that of a transposition's results, and these go to distant places.
+    fn writes_far_apart(&self, axis: usize) -> bool {
+        let Program { tile, loops, types, .. } = self.program;
+        let is_far = |stride: isize| stride.unsigned_abs() * types[DESTINATION].bits() >= 4 * FAR_BITS;
+        tile.transposes()
+            && tile.rows == Some(axis)
+            && matches!(loops[axis].1[DESTINATION], Stride::Fixed(stride) if is_far(stride))
     }
 
     /// A tensor's offsets along some of the tile's axes.

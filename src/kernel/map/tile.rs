@@ -12,7 +12,7 @@ const UNROLL: usize = 4;
 /// Addresses this far apart compete for one set of the first-level cache.
 const CACHE_WAY_BITS: usize = 8 * 4096;
 /// Steps this long defeat the prefetchers.
-const FAR_BITS: usize = 8 * 1024;
+pub const FAR_BITS: usize = 8 * 1024;
 /// Sixteen lines in fewer sets than this get in each other's way.
 const FEW_SETS: usize = 8;
 /// Elements in a row that is worth following on its own.

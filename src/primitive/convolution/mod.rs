@@ -187,7 +187,7 @@ impl Problem {
         if !(is_training && source.is_any() && destination.is_any()) {
             return Ok([preferred_layout(source, destination)?, preferred_layout(destination, source)?]);
         }
-        let splits_blocks = shape.groups > 1 && shape.in_channels % 16 == 8;
+        let splits_blocks = shape.groups > 1 && shape.in_channels % 16 == 8 && !depthwise::serves(shape, isa);
         let block = [(1, if splits_blocks { 8 } else { isa.lanes().max(8) })];
         let blocked = |image: &MemoryDesc| {
             let (order, is_narrow) = (Dims::from_iter(0..image.rank()), image.dims()[1] <= 4);

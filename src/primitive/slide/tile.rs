@@ -167,6 +167,9 @@ impl Pass {
         let row_line = &self.lines[ROWS];
         let tall = if operation.correlates() {
             1.0 / rows
+        } else if source.block() > 1 {
+            // The rows of one block stay in the cache from tile to tile.
+            1.0 / row_line.density()
         } else {
             row_line.capacity(shape.rows) as f64 / rows / row_line.density()
         };
@@ -174,11 +177,11 @@ impl Pass {
         // Lines that crowd into a few sets of the cache are gone before their next use.
         let lines = (line.capacity(width) * row_line.capacity(shape.rows) + width * shape.rows) as f64;
         let step = source.steps[COLUMNS][INPUT].trailing_zeros().clamp(6, 12);
-        let crowding = (lines / (CACHE_WAYS << (12 - step)) as f64 - 0.5).clamp(0.0, 1.5);
+        let crowding = (2.0 * lines / (CACHE_WAYS << (12 - step)) as f64).log2().max(0.0);
         let traffic = |tensor: usize, vectors: f64| {
             let (view, group) = (&self.views[tensor], shape.lanes * shape.vectors);
             let unused = 64.0 / (group * view.data_type.size()).min(64) as f64 - 1.0;
-            let repeats = if view.block() > group { 2.0 } else { 1.0 + crowding * (0.25 + unused.min(1.0)) };
+            let repeats = if view.block() > group { 2.0 } else { 1.0 + crowding * (0.5 + unused.min(1.0)) };
             vectors * repeats * (shape.lanes * view.data_type.size()) as f64 / FILL_RATE
         };
         let total =

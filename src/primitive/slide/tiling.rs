@@ -159,6 +159,10 @@ impl Work<'_> {
         {
             let smaller =
                 [DEPTH, ROWS, CHANNELS, COLUMNS].into_iter().filter_map(|dimension| halved(current.0, dimension));
+            // Whole blocks of channels are what lies together in memory.
+            let source = &self.passes[0].views[SOURCE];
+            let by_blocks = halved(current.0, CHANNELS).filter(|_| source.block() > 1);
+            let smaller = smaller.filter(|_| by_blocks.is_none()).chain(by_blocks);
             let Some(next) = smaller.map(judged).min_by(|left, right| left.1.total_cmp(&right.1)) else { break };
             current = next;
             // Scratch memory is bounded even where the estimate sees no gain in that.

@@ -142,7 +142,6 @@ impl Dense {
 
         for index in piece.tiles.clone().map(|tile| piece.slab * plan.grid.tiles + tile) {
             let tile = &self.tiles[index];
-            let next_weights = all_weights.wrapping_add(self.tiles.get(index + 1).unwrap_or(&self.tiles[0]).weights);
             for stage in &self.programs[class][tile.class] {
                 for (number, stream) in streams.iter().enumerate() {
                     call.streams[number] = stream.wrapping_add(tile.streams[number] + stage.offsets[1 + number]);
@@ -160,7 +159,6 @@ impl Dense {
                         weights = weights.wrapping_add(depth.chunk * depth.weights.block);
                     }
                     (call.suspend, call.partials) = (remaining, partials);
-                    call.ahead = if remaining > 0 { weights } else { next_weights } as isize - call.right as isize;
                     // SAFETY: the stage was built for this class of block and of channel tile.
                     unsafe { Invocation::run_all(&stage.invocations, call) };
                     if remaining == 0 {

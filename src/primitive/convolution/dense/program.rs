@@ -246,24 +246,10 @@ impl Builder<'_> {
             right_type: weights.data_type(),
             right_vectors: weight_rows.iter().copied().step_by(plan.target.isa.lanes()).collect(),
             right_is_padded: weights.block(weights_axis::OUT) > 1,
-            lines_ahead: self.fetch_ahead().div_ceil(64),
             streams: self.streams(maps, |stream| by_channel[stream].clone()),
             ..Gemm::default()
         };
         self.invocations(phase, &runs, gemm)
-    }
-
-    /// Bytes of the next weights to fetch with each block of steps, so that one pass over the rows brings them all.
-    fn fetch_ahead(&self) -> usize {
-        /// More prefetches than this hold up the loads that are needed now.
-        const MOST_BYTES: usize = 256;
-        let plan = self.plan;
-        if !plan.by_channels() || plan.job.weights.desc.size() < plan.target.l1_bytes * 9999 {
-            return 0;
-        }
-        let pixels: usize = plan.grid.blocks.iter().map(|blocks| blocks.size).product();
-        let rows = plan.product.most_rows(plan.target.isa, plan.columns.div_ceil(plan.target.isa.lanes()));
-        (plan.depth.block * plan.depth.weights.step * rows * 5 / 4).div_ceil(pixels).min(MOST_BYTES)
     }
 
     fn pixels_as_columns(
