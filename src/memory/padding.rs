@@ -3,6 +3,10 @@
 use std::ops::Range;
 
 use super::MemoryDesc;
+use crate::runtime::{Target, parallel, share};
+
+/// To clear one run of places.
+const RUN_CYCLES: f64 = 8.0;
 
 impl MemoryDesc {
     /// Writes zero to every place that pads a block.
@@ -17,12 +21,18 @@ impl MemoryDesc {
         for axis in (0..self.rank()).filter(|&axis| self.dims[axis] != self.padded_dims[axis]) {
             let runs = self.padding_runs(axis);
             let others = self.order().into_iter().filter(|&other| other != axis);
-            let loops: Vec<_> = others.map(|other| self.pieces(other)[0]).collect();
+            let loops: Vec<_> = others.map(|other| self.pieces(other)[0]).filter(|piece| piece.0 > 1).collect();
             let last_block = self.offset + (self.outer_extent(axis) - 1) * self.strides[axis];
-            visit(&loops, last_block, &|block| {
-                for run in &runs {
-                    // SAFETY: the run lies in a block of the tensor, which is within its span.
-                    unsafe { clear_bits(buffer, (block + run.start) * bits..(block + run.end) * bits) }
+            let cycles = loops.iter().map(|piece| piece.0 as f64).product::<f64>() * runs.len() as f64 * RUN_CYCLES;
+            // Threads may not share a byte.
+            let parts = if bits < 8 { 1 } else { Target::current().threads_for(cycles) };
+            let ((extent, stride), inner) =
+                loops.split_first().map_or(((1, 0), &[][..]), |(&first, inner)| (first, inner));
+            let start = buffer.expose_provenance();
+            parallel(parts, |part| {
+                for index in share(extent, parts, part) {
+                    // SAFETY: each run lies in a block of the tensor, which is within its span and this part's alone.
+                    unsafe { clear_runs(start, bits, inner, last_block + index * stride, &runs) };
                 }
             });
         }
@@ -43,10 +53,24 @@ impl MemoryDesc {
     }
 }
 
-fn visit(loops: &[(usize, usize)], offset: usize, body: &impl Fn(usize)) {
-    match loops {
-        [] => body(offset),
-        [(extent, stride), inner @ ..] => (0..*extent).for_each(|index| visit(inner, offset + index * stride, body)),
+/// Clears `runs` of elements of `bits` bits, from each offset that the (extent, stride) `loops` reach.
+///
+/// # Safety
+/// Those elements are writable, counted from the address `start`.
+unsafe fn clear_runs(start: usize, bits: usize, loops: &[(usize, usize)], offset: usize, runs: &[Range<usize>]) {
+    let ((extent, stride), inner) = loops.split_first().map_or(((1, 0), &[][..]), |(&first, inner)| (first, inner));
+    let blocks = (0..extent).map(|index| offset + index * stride);
+    // SAFETY: the caller's contract.
+    unsafe {
+        if !inner.is_empty() {
+            return blocks.for_each(|block| clear_runs(start, bits, inner, block, runs));
+        }
+        for (block, run) in blocks.flat_map(|block| runs.iter().map(move |run| (block, run))) {
+            clear_bits(
+                std::ptr::with_exposed_provenance_mut(start),
+                (block + run.start) * bits..(block + run.end) * bits,
+            );
+        }
     }
 }
 
@@ -54,6 +78,7 @@ fn visit(loops: &[(usize, usize)], offset: usize, body: &impl Fn(usize)) {
 ///
 /// # Safety
 /// The bytes that hold `bits` are writable.
+#[inline]
 unsafe fn clear_bits(buffer: *mut u8, bits: Range<usize>) {
     let (first, end) = (bits.start.div_ceil(8), bits.end / 8);
     // SAFETY: the caller's contract.

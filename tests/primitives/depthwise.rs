@@ -21,7 +21,7 @@ fn random_case(random: &mut Random) -> Case {
     let mut channels = [1, random.pick(&[1, 1, 1, 1, 2, 3])];
     random.shuffle(&mut channels);
     if random.one_in(3) {
-        channels = [random.pick(&[2, 4, 8]); 2];
+        channels = [random.pick(&[2, 4, 8, 16]); 2];
     }
     let groups =
         random.pick(&[2, 3, 8, 16, 19, 32, 40, 64, 77, 144]).min((8000 / pixels / channels[0] / channels[1]).max(3));

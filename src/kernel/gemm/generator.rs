@@ -116,14 +116,18 @@ impl<'a> Emitter<'a> {
     fn tile(&self) {
         let (asm, gemm) = (self.asm, self.gemm);
         let vector_bytes = asm.lanes() * 4;
-        let sums: Vec<Vector> = (0..gemm.rows * self.vectors).map(|_| asm.zero()).collect();
-        let in_partials = |act: &dyn Fn(&Vector, Address), partials: &Scalar| {
-            sums.iter().enumerate().for_each(|(index, sum)| act(sum, partials.at(index * vector_bytes)));
-        };
+        // A tile one vector wide has too few sums to hide the latency of bf16 products, so two sets take turns.
+        let (count, sets) =
+            (gemm.rows * self.vectors, 1 + usize::from(self.vectors == 1 && gemm.product == Product::Bf16Pairs));
+        let mut sums: Vec<Vector> = (0..sets * count).map(|_| asm.zero()).collect();
         if gemm.fetches_output {
             asm.when(argument!(asm, suspend), Relation::Equal, 0, || self.fetch_output());
         }
         self.depth(&sums);
+        sums.split_off(count).into_iter().zip(&sums).for_each(|(other, sum)| gemm.product.accumulate(sum, other));
+        let in_partials = |act: &dyn Fn(&Vector, Address), partials: &Scalar| {
+            sums.iter().enumerate().for_each(|(index, sum)| act(sum, partials.at(index * vector_bytes)));
+        };
         let end = asm.label();
         if gemm.has_partials {
             // Adding earlier sums last keeps a long depth from losing its small terms.
@@ -238,6 +242,8 @@ impl<'a> Emitter<'a> {
 
     fn step(&self, sums: &[Vector<'a>], rows: &[Scalar], left: &Scalar, right: &Scalar, step: usize) {
         let (asm, gemm) = (self.asm, self.gemm);
+        let count = gemm.rows * self.vectors;
+        let sums = &sums[step * count % sums.len()..][..count];
         let left = |row: usize| left.indexed(&rows[row], 1) + step * gemm.left.step;
         let load = |vector: usize| {
             let address = right.at(step * gemm.right.step + gemm.right_vectors[vector]);

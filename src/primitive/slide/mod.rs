@@ -15,7 +15,7 @@ pub use view::{View, image_view, is_regular};
 
 use super::{Planner, Slot};
 use crate::jit::is_costly;
-use crate::kernel::window::{AXES, Arithmetic, DEPTH, DESTINATION, Formula, INPUT, MEMBERS, OPERANDS, OUTPUT};
+use crate::kernel::window::{AXES, Arithmetic, COLUMNS, DEPTH, DESTINATION, Formula, INPUT, MEMBERS, OPERANDS, OUTPUT};
 use crate::kernel::window::{Operation, SOURCE, WEIGHTS};
 use crate::memory::DataType;
 use crate::runtime::{Isa, Target};
@@ -111,8 +111,13 @@ impl Pass {
             let is_in_loop =
                 index == SOURCE || index == if self.formula.operation.correlates() { DESTINATION } else { WEIGHTS };
             let is_spread = channels > 1 && view.lane_step() != 0 && !view.has_adjacent_channels();
+            // Every member reads the source again, which pixels that share a few sets of the cache do not last for.
+            let pitch = view.steps[COLUMNS][INPUT] * self.lines[COLUMNS].advance()[INPUT];
+            let is_reread = self.formula.mixing.is_some() && !self.formula.operation.correlates();
+            let is_crowded = is_reread && pitch != 0 && pitch % 2048 == 0 && !self.formula.arithmetic.is_packed();
             let is_unfit = (2..lanes).contains(&view.block())
                 || is_spread && (index < OPERANDS || view.is_spatial())
+                || index == SOURCE && is_crowded
                 || is_in_loop && is_costly(isa, view.data_type);
             if view.slot.is_present() && !self.is_buffer(index) && is_unfit {
                 let is_kept = match self.formula.arithmetic {
@@ -184,7 +189,8 @@ impl Job {
         let (target, batch, channels, correlates) =
             (planner.target, self.batch, self.channels, self.formula.operation.correlates());
         let widest = target.isa.lanes() * if self.formula.arithmetic == Arithmetic::Bytes { 4 } else { 1 };
-        let blocks = self.views[..WEIGHTS].iter().map(View::block).filter(|&block| block >= 8);
+        let narrowest = self.formula.mixing.map_or(8, |mixing| mixing.width.max(8));
+        let blocks = self.views[..WEIGHTS].iter().map(View::block).filter(|&block| block >= narrowest);
         let lanes = blocks.fold(widest.min(channels.next_power_of_two().max(4)), usize::min);
         let channels_outside = !self.views[SOURCE].has_adjacent_channels() || self.views[SOURCE].block() > 1;
         let mut extents = self.lines.map(|line| line.outputs());

@@ -221,11 +221,17 @@ impl DensePlan {
         let (image_bytes, weights_bytes) = (job.input.desc.size(), job.weights.desc.size());
         // Threads that split the channels all read the image, and threads that split the image all read the weights.
         let (outputs, width) = (job.channels().1, self.tile_channels);
-        let bands = Grid::best_bands(parts, tiles, |bands| {
+        let cost = |bands: usize, imbalance: f64| {
+            let bytes = (weights_bytes / bands.min(parts) + 2 * image_bytes * bands / parts) as f64;
+            bytes / BYTES_PER_CYCLE + cycles * imbalance / parts as f64
+        };
+        let whole_tiles = |bands: usize| {
             let widest = tiles.div_ceil(bands) as f64 * width.min(outputs) as f64 / (self.slab.groups * outputs) as f64;
-            (weights_bytes / bands + 2 * image_bytes / (parts / bands)) as f64 / BYTES_PER_CYCLE
-                + cycles * widest.min(1.0) / (parts / bands) as f64
-        });
+            cost(bands, widest.min(1.0) * bands as f64)
+        };
+        let bands = Grid::best_bands(parts, tiles, whole_tiles);
+        // With a band for each tile, a thread's share may end in the middle of one.
+        let bands = if tiles > parts && cost(tiles, 1.03) < whole_tiles(bands) { tiles } else { bands };
 
         // Each block reads its band of weights again, which costs nothing only while they stay in the cache.
         let weights_stay = weights_bytes / slabs / bands <= target.l2_bytes / 2;
@@ -245,7 +251,8 @@ impl DensePlan {
             sizes.iter().product::<usize>() <= MOST_PIXELS && self.staged_view(sizes).bytes <= room
         };
         let sizes = sweep::block_sizes(&self.sweeps, granule, 3, fits);
-        self.grid = Grid::balanced(&self.sweeps, sizes, [slabs, tiles, bands], parts, 0.005);
+        self.grid =
+            Grid::balanced(&self.sweeps, sizes, [slabs, tiles, bands], parts, if weights_stay { 0.005 } else { 0.05 });
         self.view = match self.reads_in_place() {
             true => View::in_place(self.strides[0], self.product.left_type()),
             false => self.staged_view(self.grid.sizes()),

@@ -32,7 +32,10 @@ pub fn serves(shape: &Shape, isa: Isa) -> bool {
 /// The lanes that one group takes.
 fn width(shape: &Shape, isa: Isa) -> usize {
     let width = shape.in_channels;
-    let is_narrow = width == shape.out_channels && width.is_power_of_two() && width < isa.lanes();
+    // A GEMM one vector wide waits for its loads. Here an input serves several taps.
+    let widest =
+        if isa.lanes() == 16 && shape.axes[2].kernel > 2 * shape.axes[2].stride { 16 } else { isa.lanes() / 2 };
+    let is_narrow = width == shape.out_channels && width.is_power_of_two() && width <= widest;
     if is_narrow && shape.groups > 1 && shape.groups * width >= 8 { width } else { 1 }
 }
 
