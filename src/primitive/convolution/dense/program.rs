@@ -95,6 +95,19 @@ fn spiral(rows: usize, columns: usize) -> Vec<usize> {
     cells
 }
 
+/// Cuts runs where their taps change, but not into fewer rows than make a good tile.
+fn stretches(runs: &[RowRun<TapBox>]) -> Vec<&[RowRun<TapBox>]> {
+    const FEWEST_ROWS: usize = 4;
+    let mut rows = 0;
+    let goes_on = |run: &RowRun<TapBox>, next: &RowRun<TapBox>| {
+        rows += run.count;
+        let ends = run.taps != next.taps && rows >= FEWEST_ROWS;
+        rows = if ends { 0 } else { rows };
+        !ends
+    };
+    runs.chunk_by(goes_on).collect()
+}
+
 impl Builder<'_> {
     /// `channels` are output channels of the first group that `group` stands for.
     pub fn stages(&self, block: Pixel<&Range<usize>>, group: usize, channels: Range<usize>) -> Result<Vec<Stage>> {
@@ -174,7 +187,12 @@ impl Builder<'_> {
     fn invocations(&self, phase: Pixel<usize>, runs: &[RowRun<TapBox>], gemm: Gemm) -> Result<Arc<[Invocation]>> {
         let (plan, depth, isa) = (self.plan, self.plan.depth, self.plan.target.isa);
         let vectors = gemm.columns.div_ceil(isa.lanes());
-        let tables = Tiles::cover(runs, plan.product.most_rows(isa, vectors), union, |taps| self.tap_list(phase, taps));
+        // In a small block with a long depth, the taps that tiles across two regions waste repay more kernels.
+        let pixels: usize = runs.iter().map(|run| run.count).sum();
+        let stretches = if depth.steps >= 64 && pixels <= 400 && 1 > 0 { stretches(runs) } else { vec![runs] };
+        let cover =
+            |runs| Tiles::cover(runs, plan.product.most_rows(isa, vectors), union, |taps| self.tap_list(phase, taps));
+        let tables = stretches.into_iter().flat_map(cover);
         let gemm = Gemm {
             product: plan.product,
             block: depth.block,
