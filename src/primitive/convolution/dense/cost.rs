@@ -114,7 +114,8 @@ pub fn choose(
         let depth_cycles = depth_cycles * if cuts_panels { 1.04 } else { 1.0 };
         // The vectors of a long depth come from the second cache, again for each tile of rows.
         let most_rows = product.most_rows(isa, tile.div_ceil(isa.lanes()));
-        let is_deep = if by_channels { steps > 96.0 } else { inputs > 32 || job.shape.taps() == 1 };
+        let is_deep =
+            if by_channels { steps > 96.0 && tile > 4 * isa.lanes() } else { inputs > 32 || job.shape.taps() == 1 };
         let depth_cycles =
             depth_cycles + if is_deep { 0.25 * steps * sums / most_rows.min(sizes[0]).max(1) as f64 } else { 0.0 };
         let cycles = repeats * (depth_cycles + sums * finish) + staged_vectors * copies * copy + conversion;
