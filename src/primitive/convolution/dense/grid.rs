@@ -13,6 +13,8 @@ pub struct Grid {
     /// Channel tiles in a slab.
     pub tiles: usize,
     pub bands: usize,
+    /// The output channels in a group, and in each of its tiles but the last.
+    channels: [usize; 2],
     /// Where each part's work starts, and then the end.
     cuts: Vec<usize>,
 }
@@ -36,6 +38,7 @@ impl Grid {
         sweeps: &Pixel<Sweep>,
         sizes: impl Iterator<Item = Pixel<usize>>,
         [slabs, tiles, bands]: [usize; 3],
+        channels: [usize; 2],
         parts: usize,
         overhead: f64,
     ) -> Self {
@@ -43,7 +46,7 @@ impl Grid {
         let (mut least, mut best, mut tries) = (f64::INFINITY, Self::default(), 0.0);
         for sizes in sizes {
             let blocks = std::array::from_fn(|axis| Blocks::new(&sweeps[axis], sizes[axis]));
-            let mut grid = Self { blocks, slabs, tiles, bands, cuts: Vec::new() };
+            let mut grid = Self { blocks, slabs, tiles, bands, channels, cuts: Vec::new() };
             let time = grid.cut(parts) * parts as f64 + overhead * tries;
             tries += f64::from(grid.blocks() * tiles >= parts);
             if time < least {
@@ -94,15 +97,18 @@ impl Grid {
         (Piece { slab, block: [batch, depth, height, width], tiles: first..band.end.min(first + end - unit) }, band)
     }
 
-    /// The share of all work that comes before `unit`, as blocks differ in size.
+    /// The share of all work that comes before `unit`, as blocks and tiles differ in size.
     fn share_before(&self, unit: usize) -> f64 {
         if unit == self.blocks() * self.tiles {
             return 1.0;
         }
         let (Piece { slab, block, tiles }, band) = self.piece(unit, unit);
         let pixel = |axis: usize| (self.blocks[axis].range(block[axis]), self.blocks[axis].positions);
-        let in_band = (tiles.start - band.start) as f64 / band.len() as f64;
-        let levels = [pixel(3), pixel(2), pixel(1), (slab..slab + 1, self.slabs), pixel(0), (band, self.tiles)];
+        let ([group, width], in_group) = (self.channels, self.channels[0].div_ceil(self.channels[1]));
+        let before = |tile: usize| tile / in_group * group + tile % in_group * width;
+        let band = before(band.start)..before(band.end);
+        let in_band = (before(tiles.start) - band.start) as f64 / band.len() as f64;
+        let levels = [pixel(3), pixel(2), pixel(1), (slab..slab + 1, self.slabs), pixel(0), (band, before(self.tiles))];
         levels
             .iter()
             .fold(in_band, |inner, (range, all)| (range.start as f64 + inner * range.len() as f64) / *all as f64)

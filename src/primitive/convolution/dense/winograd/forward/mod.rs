@@ -105,7 +105,7 @@ impl Choice {
         };
         let bands = Grid::best_bands(parts, panels, repeated);
         let sizes = sweep::block_sizes(&sweeps, 1, 0, |sizes| sizes.iter().product::<usize>() <= BLOCK_TILES);
-        let grid = Grid::balanced(&sweeps, sizes, [groups, panels, bands], parts, 0.02);
+        let grid = Grid::balanced(&sweeps, sizes, [groups, panels, bands], [outputs, columns], parts, 0.02);
 
         let (sizes, points) = (grid.sizes(), scheme.points());
         let staged = View::by_pixel(&sweeps, sizes, Slab { groups: 1, channels: inputs }, DataType::F32, 1);
