@@ -1,8 +1,10 @@
 //! Aligned memory whose allocation may fail.
 
+use super::settings::Setting;
 use crate::error::{Error, Result};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 /// Uninitialised bytes, aligned to a cache line at least.
@@ -48,7 +50,27 @@ impl Drop for Buffer {
 }
 
 thread_local! {
-    static SCRATCH: Cell<Option<Buffer>> = const { Cell::new(None) };
+    static SCRATCH: Cell<ManuallyDrop<Option<Buffer>>> = const { Cell::new(ManuallyDrop::new(None)) };
+}
+
+fn replace_scratch(buffer: Option<Buffer>) -> Option<Buffer> {
+    ManuallyDrop::into_inner(SCRATCH.replace(ManuallyDrop::new(buffer)))
+}
+
+/// Whether the thread will free its scratch memory when it ends. Unlike a destructor of [`SCRATCH`], this may fail.
+#[cold]
+fn frees_scratch() -> bool {
+    extern "C" fn free(_: *mut libc::c_void) {
+        replace_scratch(None);
+    }
+    static KEY: Setting = Setting::new(|| {
+        let mut key = libc::pthread_key_t::MAX;
+        // SAFETY: the library is never unmapped. A failure leaves a key that is refused below.
+        unsafe { libc::pthread_key_create(&mut key, Some(free)) };
+        key as usize
+    });
+    // SAFETY: the value is never read.
+    unsafe { libc::pthread_setspecific(KEY.get() as _, std::ptr::dangling()) == 0 }
 }
 
 /// A larger block is freed after use, so that one outsized problem does not weigh on a thread for good.
@@ -56,12 +78,12 @@ const MAX_KEPT_BYTES: usize = 256 << 20;
 
 /// Lends `body` aligned bytes that the calling thread keeps for its next call. Calls may nest.
 pub fn with_scratch<T>(bytes: usize, body: impl FnOnce(*mut u8) -> Result<T>) -> Result<T> {
-    // The thread's storage is gone when a host calls from an exit handler.
-    let kept = SCRATCH.try_with(Cell::take).ok().flatten().filter(|kept| kept.layout.size() >= bytes);
+    let kept = replace_scratch(None).filter(|kept| kept.layout.size() >= bytes);
+    let keeps = kept.is_some() || bytes <= MAX_KEPT_BYTES && frees_scratch();
     let buffer = kept.map_or_else(|| Buffer::new(bytes), Ok)?;
     let outcome = body(buffer.pointer());
-    if bytes <= MAX_KEPT_BYTES {
-        let _ = SCRATCH.try_with(|scratch| scratch.set(Some(buffer)));
+    if keeps {
+        replace_scratch(Some(buffer));
     }
     outcome
 }

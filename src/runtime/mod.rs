@@ -12,6 +12,7 @@ mod processor;
 pub mod profiling;
 mod rounds;
 pub mod settings;
+mod storage;
 mod target;
 mod threads;
 pub mod verbose;

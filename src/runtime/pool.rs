@@ -109,9 +109,9 @@ impl Team {
     fn add_worker(&mut self) {
         let (worker, parker, thread) = (Arc::new(Worker::default()), Parker::new(), self.workers.len() + 1);
         let handle = (worker.clone(), parker.unparker().clone());
-        match std::thread::Builder::new().name("oxidnn".into()).spawn(move || worker.serve(thread, &parker)) {
-            Ok(_) => self.workers.push(handle),
-            Err(_) => self.complete = true,
+        match spawn(move || worker.serve(thread, &parker)) {
+            true => self.workers.push(handle),
+            false => self.complete = true,
         }
     }
 
@@ -188,6 +188,27 @@ impl Worker {
                 idle_since = None;
             }
         }
+    }
+}
+
+/// Returns whether a thread has started. One of Rust's would end the process if `malloc` failed it at its start.
+fn spawn<F: FnOnce() + Send + 'static>(body: F) -> bool {
+    extern "C" fn start<F: FnOnce()>(body: *mut libc::c_void) -> *mut libc::c_void {
+        // SAFETY: the name has under 16 bytes, and the box is this thread's.
+        unsafe {
+            libc::pthread_setname_np(libc::pthread_self(), c"oxidnn".as_ptr());
+            Box::from_raw(body.cast::<F>())();
+        }
+        std::ptr::null_mut()
+    }
+    let (body, mut thread) = (Box::into_raw(Box::new(body)), 0);
+    // SAFETY: either the new thread or this one takes the box back.
+    unsafe {
+        let has_started = libc::pthread_create(&mut thread, std::ptr::null(), start::<F>, body.cast()) == 0;
+        if !has_started {
+            drop(Box::from_raw(body));
+        }
+        has_started
     }
 }
 

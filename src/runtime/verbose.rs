@@ -42,7 +42,8 @@ static TOPICS: Setting = Setting::new(|| {
 static TIMESTAMPS: Setting =
     Setting::new(|| settings::read("VERBOSE_TIMESTAMP", "0 or 1", settings::switch).unwrap_or(0));
 
-const REASON_BYTES: usize = 512;
+/// Small enough for [`super::storage`].
+const REASON_BYTES: usize = 256;
 
 thread_local! {
     static LAST_REASON: Cell<[u8; REASON_BYTES]> = const { Cell::new([0; REASON_BYTES]) };
