@@ -1,5 +1,8 @@
 // With the address space used up, calls return a status, and they work again once memory is back.
+#include <pthread.h>
 #include <sys/resource.h>
+
+#include <mkldnn.h>
 
 #include "layer.h"
 
@@ -20,6 +23,29 @@ static void **give_back(void **list, size_t blocks) {
         free(list);
     }
     return list;
+}
+
+// A thread's first calls, which are the first to touch its storage.
+static void *newcomer(void *layer) {
+    void **held = exhaust();
+    const dnnl_status_t status = run_layer(layer);
+    REQUIRE(status == dnnl_success || status == dnnl_out_of_memory);
+    give_back(held, SIZE_MAX);
+    return NULL;
+}
+
+// The old API's objects, too, are refused before the reserve is used up.
+static void legacy_objects_are_refused(void) {
+    mkldnn_engine_t cpu;
+    mkldnn_memory_desc_t desc;
+    mkldnn_primitive_desc_t first = NULL, second;
+    REQUIRE(!mkldnn_engine_create(&cpu, mkldnn_cpu, 0));
+    REQUIRE(!mkldnn_memory_desc_init(&desc, 1, (mkldnn_dims_t){8}, mkldnn_f32, mkldnn_x));
+    void **held = exhaust();
+    mkldnn_memory_primitive_desc_create(&first, &desc, cpu);
+    REQUIRE(mkldnn_memory_primitive_desc_create(&second, &desc, cpu) == mkldnn_out_of_memory);
+    REQUIRE(!mkldnn_primitive_desc_destroy(first) && !mkldnn_engine_destroy(cpu));
+    give_back(held, SIZE_MAX);
 }
 
 static void run_tests(void) {
@@ -43,6 +69,12 @@ static void run_tests(void) {
         }
         give_back(held, SIZE_MAX);
     }
+    legacy_objects_are_refused();
+    pthread_t thread;
+    pthread_attr_t small;
+    REQUIRE(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 512 << 10) == 0);
+    REQUIRE(setrlimit(RLIMIT_AS, &(struct rlimit){(process_status("VmSize:") << 10) + (1 << 20), ample.rlim_max}) == 0);
+    REQUIRE(pthread_create(&thread, &small, newcomer, &layers[0]) == 0 && pthread_join(thread, NULL) == 0);
     REQUIRE(refusals > 0 && setrlimit(RLIMIT_AS, &ample) == 0);
     for (int round = 0; round < ROUNDS; round++) OK(run_layer(&layers[round]));
 }

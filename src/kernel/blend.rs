@@ -10,7 +10,7 @@ use super::map::bytes;
 use crate::error::Result;
 use crate::jit::{Address, Asm, Comparison, Generator, Kernel, Scalar, Vector, lane_selector};
 use crate::memory::DataType;
-use crate::runtime::Isa;
+use crate::runtime::{Isa, heap};
 
 /// Sums in progress that share each term's weights.
 const SUMS: usize = 4;
@@ -41,6 +41,11 @@ impl Taps {
 
     pub fn outputs(&self) -> usize {
         self.ends.len()
+    }
+
+    /// The taps and the outputs, each of which takes an entry in a table.
+    pub fn size(&self) -> usize {
+        self.taps.len() + self.ends.len()
     }
 
     /// The taps of these outputs, one after another.
@@ -300,6 +305,8 @@ impl Blend {
     ) -> Result<Self> {
         let (lengths, mut table) = ([taps.inputs * run, taps.outputs() * run], Table::default());
         let (permutes, mixes_rows) = (method == Method::Permutations, method == Method::MixedRuns);
+        // A permutation serves one tap at worst, and a table takes thrice its size as it grows.
+        heap::ensure_room(taps.size(), 3 * if permutes { 24 * run + 8 * isa.lanes() } else { 16 })?;
         if permutes {
             let mut elements: Vec<_> = taps.each().flat_map(|taps| (0..run).map(move |place| (taps, place))).collect();
             for lanes in elements.chunks_mut(isa.lanes()) {

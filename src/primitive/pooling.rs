@@ -8,7 +8,7 @@ use super::{Execution, Kind, NoWork, Operation, Plan, Planner, Property};
 use crate::error::Result;
 use crate::kernel::window::{self, Arithmetic, COLUMNS, DEPTH, Formula, INPUT, OPERANDS, OUTPUT, TAP};
 use crate::memory::{Argument, DataType, Dims, MemoryDesc, Propagation};
-use crate::runtime::{parallel, raises_invalid};
+use crate::runtime::{heap, parallel, raises_invalid};
 use crate::{ensure, ensure_served};
 use std::sync::{Arc, OnceLock};
 
@@ -205,6 +205,7 @@ impl Pooling {
         };
         let fits = axes.iter().all(|axis| !varies(axis) || axis.output <= MOST_DIVISORS);
         ensure_served!(fits, "an average that excludes padding has over 2^26 results along an axis");
+        heap::ensure_room(axes.iter().filter(|axis| varies(axis)).map(|axis| axis.output).sum(), 3 * size_of::<f32>())?;
         let mut constant: usize = axes.iter().filter(|axis| !varies(axis)).map(|axis| axis.kernel).product();
         let mut table = |axis, counts: &mut dyn Iterator<Item = usize>| {
             let factor = std::mem::replace(&mut constant, 1);

@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::kernel::blend::{Blend, Method, Tap, Taps};
 use crate::kernel::epilogue::Epilogue;
 use crate::memory::{Argument, DataType, Dims, MemoryDesc, Propagation};
-use crate::runtime::{Isa, parallel, share};
+use crate::runtime::{Isa, heap, parallel, share};
 use crate::{ensure, ensure_served};
 
 /// The most taps in a table: of a row's outputs, or of the rows of an image.
@@ -174,6 +174,7 @@ impl Passes {
         let row_taps = (first..last).map(taps_along).fold(1, usize::saturating_mul);
         let is_tabulable = row_taps.max(taps_along(last) * if permutes { run } else { 1 }) <= MOST_TAPS;
         ensure_served!(is_tabulable, "resampling {from:?} to {to:?} takes over {MOST_TAPS} taps");
+        heap::ensure_room(row_taps + taps_along(last), 6 * size_of::<Tap>())?;
         let taps = |axis: usize| match problem.propagation.is_forward() {
             true => problem.interpolation.taps(from[axis], to[axis]),
             false => problem.interpolation.taps(to[axis], from[axis]).transposed(),
@@ -231,6 +232,9 @@ struct Resampler {
 
 impl Plan for Passes {
     fn build(&self) -> Result<Box<dyn Operation>> {
+        let count = |taps: &Option<Taps>| taps.as_ref().map_or(0, Taps::size);
+        heap::ensure_room(count(&self.across) + count(&self.within), size_of::<Tap>())?;
+        let plan = self.clone();
         let across = self.across.as_ref().filter(|_| !self.is_direct);
         let (is_alone, nothing) = (across.is_none() || self.within.is_none(), Epilogue::default());
         let blend = |taps: Option<&Taps>, run, method, is_first: bool| {
@@ -243,7 +247,7 @@ impl Plan for Passes {
         };
         let across = blend(across, self.lengths[usize::from(self.within_first)], Method::Runs, !self.within_first)?;
         let within = blend(self.within.as_ref(), self.run, self.method, self.within_first)?;
-        Ok(Box::new(Resampler { plan: self.clone(), across, within }))
+        Ok(Box::new(Resampler { plan, across, within }))
     }
 }
 

@@ -23,7 +23,20 @@ static USED: AtomicU64 = AtomicU64::new(0);
 /// Fails if the reserve is in use and the system still has no memory.
 #[inline]
 pub fn check() -> Result<()> {
-    if USED.load(Relaxed) == 0 { Ok(()) } else { std::hint::black_box(Buffer::new(PROBE_BYTES)).map(drop) }
+    if USED.load(Relaxed) == 0 { Ok(()) } else { probe(PROBE_BYTES) }
+}
+
+/// Comes before a table that may outgrow the reserve, and fails unless the system has the bytes for its making.
+pub fn ensure_room(items: usize, bytes_each: usize) -> Result<()> {
+    match items.saturating_mul(bytes_each) {
+        bytes if bytes > RESERVE_BYTES / 8 => probe(bytes),
+        _ => check(),
+    }
+}
+
+#[cold]
+fn probe(bytes: usize) -> Result<()> {
+    std::hint::black_box(Buffer::new(bytes)).map(drop)
 }
 
 thread_local! {

@@ -140,6 +140,8 @@ impl mkldnn_memory_desc_t {
             self.format.0
         );
         let (rank, offset) = (dims.len(), sizes(&[blocking.offset_padding])?[0]);
+        // Only the size depends on these, and it has no status to refuse them with.
+        sizes(&blocking.padding_dims[..rank])?;
         let (strides, blocks) = (sizes(&blocking.strides[0][..rank])?, self.blocks()?);
         let desc = MemoryDesc::with_layout(&dims, data_type, &strides, &blocks, offset)?;
         let start = sizes(&blocking.offset_padding_to_data[..rank])?;

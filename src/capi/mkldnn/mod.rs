@@ -33,6 +33,7 @@ use types::*;
 
 use super::boundary::{self, another_reference, borrow, borrow_mut, borrow_slice, out_slot, write_optional};
 use crate::error::{Error, Result};
+use crate::runtime::heap;
 
 /// As [`boundary::boundary`].
 fn status(body: impl FnOnce() -> Result<()>) -> mkldnn_status_t {
@@ -59,7 +60,7 @@ unsafe fn update<T>(object: *mut T, change: impl FnOnce(&mut T) -> Result<()>) -
 /// As for [`answer`].
 unsafe fn hand_out<T>(out: *mut *mut T, body: impl FnOnce() -> Result<Arc<T>>) -> mkldnn_status_t {
     // SAFETY: the caller's contract.
-    unsafe { answer(out, || Ok(Arc::into_raw(body()?).cast_mut())) }
+    unsafe { answer(out, || heap::check().and_then(|()| Ok(Arc::into_raw(body()?).cast_mut()))) }
 }
 
 /// # Safety

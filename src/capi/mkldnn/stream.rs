@@ -73,6 +73,7 @@ pub unsafe extern "C" fn mkldnn_stream_submit(
         let (stream, primitives) = (borrow_mut(stream)?, borrow_slice(primitives, n)?);
         ensure!(!stream.is_closed, "a stream takes no more primitives after a wait");
         ensure!(!primitives.contains(&std::ptr::null_mut()), "a primitive is null");
+        stream.primitives.try_reserve(n).map_err(|_| Error::OutOfMemory)?;
         stream.primitives.extend(primitives.iter().flat_map(|&primitive| another_reference(primitive)));
         stream.start(error_primitive)
     })

@@ -36,7 +36,8 @@ impl Stream<'_> {
         };
         let bytes =
             window.tensors[self.tensor].data_type.bytes(window.channels * span.outputs.len()) * strides as usize;
-        (0..bytes).step_by(64).for_each(|line| asm.prefetch_far(self.pointer.at(line)));
+        // Bounds the code where a vast stride skips nearly all of the bytes.
+        (0..bytes.min(16 << 10)).step_by(64).for_each(|line| asm.prefetch_far(self.pointer.at(line)));
         asm.advance(&self.pointer, bytes);
     }
 }

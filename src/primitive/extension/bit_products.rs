@@ -14,7 +14,7 @@ use crate::primitive::convolution::Shape;
 use crate::primitive::fusion::Tensor;
 use crate::primitive::geometry::Axis;
 use crate::primitive::{Execution, Operation, Plan, Planner, Slot};
-use crate::runtime::{Isa, parallel, share};
+use crate::runtime::{Isa, heap, parallel, share};
 
 /// The most steps to unroll.
 const LONGEST_SEGMENT: usize = 8;
@@ -165,10 +165,14 @@ impl Plan for Products {
         let kernels: [Result<_>; 2] =
             [product.columns.min(out_channels), (out_channels - 1) % product.columns + 1].map(pair);
         let [whole, last] = kernels;
+        let runs = self.axes.map(runs);
+        let pixels: usize = self.axes.iter().map(|axis| axis.output).product();
+        let taps: usize = runs.iter().map(|runs| runs.iter().map(|run| run[1].len()).sum::<usize>()).product();
+        let segments = taps * (self.depth / product.counting.step_bytes() / product.steps);
+        heap::ensure_room(pixels + segments + self.strides()[3] / 8, 3 * size_of::<[usize; 2]>())?;
         let mut outside = vec![0; self.strides()[3]];
         let bits = vec![if self.padding > 0 { 0xff } else { 0 }; (groups * in_channels).div_ceil(8)];
         self.stage(&bits, &mut vec![0; groups * self.depth], &mut outside);
-        let runs = self.axes.map(runs);
         let class = |indices: [usize; 3]| {
             let [outputs, taps] = [0, 1].map(|side| [0, 1, 2].map(|axis| &runs[axis][indices[axis]][side]));
             self.class(outputs, taps)

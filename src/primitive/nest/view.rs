@@ -8,6 +8,7 @@ use crate::kernel::map::{DESTINATION, Loop, merged};
 use crate::memory::{MAX_RANK, MemoryDesc, Quantization};
 use crate::primitive::Slot;
 use crate::primitive::fusion::{Tensor, masked_dims};
+use crate::runtime::heap;
 
 /// Bounds the indices that are visited to find a pattern, and the pieces that come of it.
 const MOST_LISTED: usize = 1 << 20;
@@ -129,6 +130,7 @@ fn cut_axis(axis: usize, extent: usize, views: &[View]) -> Result<Vec<Piece>> {
     let at = |index| Piece { offsets: views.iter().map(|view| view.offset(axis, index)).collect(), loops: Vec::new() };
     let period = views.iter().map(|view| view.period(axis)).fold(1, least_common_multiple);
     ensure_served!(period.min(extent) <= MOST_LISTED, "a shuffled axis, group or block has over 2^20 positions");
+    heap::ensure_room(extent.min(period.saturating_mul(2)), 3 * size_of::<Piece>() + 16 * views.len())?;
     let periods = if extent / period > 1 { extent / period } else { 0 };
     let mut pieces = rolled_up((periods * period..extent).map(at).collect());
     if periods > 0 {

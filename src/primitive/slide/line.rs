@@ -64,7 +64,7 @@ impl Line {
 
     /// The taps of an output that is clear of the edges, on average.
     pub fn density(&self) -> f64 {
-        self.axis.kernel.min(self.axis.input.max(1)) as f64 / self.period() as f64
+        self.axis.kernel.min(self.extents()[INPUT].max(1) * self.period()) as f64 / self.period() as f64
     }
 
     /// The move by one period.

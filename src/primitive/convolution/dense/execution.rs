@@ -12,7 +12,7 @@ use crate::kernel::gemm::{Call, MAX_STREAMS};
 use crate::primitive::convolution::weights_axis;
 use crate::primitive::fusion::Tensor;
 use crate::primitive::{Execution, Operation, Plan};
-use crate::runtime::parallel;
+use crate::runtime::{heap, parallel};
 
 /// Some output channels of one group.
 struct ChannelTile {
@@ -37,6 +37,7 @@ impl Plan for DensePlan {
         let (job, (inputs, outputs)) = (&self.job, self.job.channels());
         let (image, weights) = (&job.input.desc, &job.weights.desc);
         let builder = Builder { plan: self, streams: job.streams().map(|stream| &stream.desc).collect() };
+        heap::ensure_room(job.shape.groups * outputs.div_ceil(self.tile_channels), 4 * size_of::<ChannelTile>())?;
         let mut classes = Vec::new();
         let mut tiles = Vec::new();
         for group in 0..job.shape.groups {

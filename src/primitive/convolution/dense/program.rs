@@ -12,7 +12,7 @@ use crate::jit::Kernel;
 use crate::kernel::gemm::{Call, Gemm, RowRun, Stream, Tap, Tiles};
 use crate::memory::MemoryDesc;
 use crate::primitive::convolution::weights_axis;
-use crate::runtime::Isa;
+use crate::runtime::{Isa, heap};
 
 /// The taps that a tile uses along each axis; empty if it sees only padding.
 type TapBox = Pixel<Range<usize>>;
@@ -190,6 +190,11 @@ impl Builder<'_> {
         // In a small block with a long depth, the taps that tiles across two regions waste repay more kernels.
         let pixels: usize = runs.iter().map(|run| run.count).sum();
         let stretches = if depth.steps >= 64 && pixels <= 400 && 1 > 0 { stretches(runs) } else { vec![runs] };
+        let lists = runs.chunk_by(|left, right| left.taps == right.taps).count().min(pixels / 4 + 1);
+        heap::ensure_room(
+            lists * self.all_taps(phase).iter().map(Range::len).product::<usize>(),
+            4 * size_of::<Tap>(),
+        )?;
         let cover =
             |runs| Tiles::cover(runs, plan.product.most_rows(isa, vectors), union, |taps| self.tap_list(phase, taps));
         let tables = stretches.into_iter().flat_map(cover);

@@ -14,7 +14,7 @@ use crate::primitive::convolution::dense::sweep::{self, PIXEL_AXES, Pixel, WIDTH
 use crate::primitive::convolution::dense::winograd::{Filter, Interpolation, Tiler};
 use crate::primitive::convolution::weights_axis;
 use crate::primitive::{Execution, Operation, Plan};
-use crate::runtime::{parallel, share};
+use crate::runtime::{heap, parallel, share};
 
 impl GradientPlan {
     /// The groups of the images in a slab.
@@ -49,6 +49,9 @@ impl GradientPlan {
             });
             runs.extend(RowRun::join((0..channels).map(row), lines));
         }
+        let lists = runs.chunk_by(|left, right| left.taps == right.taps);
+        let listed = lists.map(|alike| alike[0].taps.iter().map(Range::len).product::<usize>()).sum();
+        heap::ensure_room(listed, 4 * size_of::<Tap>())?;
         let tap_list = |lines: &Pixel<Range<usize>>| {
             let tap = |line: Pixel<&usize>| {
                 let [left, right] = [left, right].map(|steps| dot(line.map(|&index| index), steps) as isize);
