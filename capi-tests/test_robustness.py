@@ -1,6 +1,7 @@
 """Short runs of the fuzzers, what their long runs have found, and the C harness under stricter eyes."""
 
 import ctypes
+import multiprocessing
 import os
 import shutil
 import struct
@@ -8,11 +9,12 @@ import subprocess
 import sys
 import threading
 import zlib
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from calls import Attributes, Call, Library, Refusal, Tensor
+from bindings import Legacy, Refused
+from calls import HINT, Attributes, Call, Library, Refusal, Tensor
 from oxidnn import raw
 from problems import call
 
@@ -67,6 +69,73 @@ def test_sizes_past_a_limit_are_refused_with_their_reason(our_prefix, reason):
     assert reason in library.reason()
 
 
+def pooling(source, result, taps, before, after):
+    shared = (
+        "pooling_avg_exclude_padding",
+        Tensor((1, 8, source)),
+        Tensor((1, 8, result)),
+        (1,),
+        (taps,),
+        (0,),
+        (before,),
+        (after,),
+    )
+    return [call("pooling_forward", "forward_training", *shared, None), call("pooling_backward", *shared, HINT, None)]
+
+
+def weight_gradient(source, weights, result, strides, padding):
+    shared = (
+        Tensor(source, "f32", "acdb"),
+        Tensor(weights, "f32", "any"),
+        None,
+        Tensor(result, "f32", "acdb"),
+        strides,
+        (0, 0),
+        padding,
+        padding,
+    )
+    forward = call("convolution_forward", "forward_training", "convolution_direct", *shared, None)
+    return [forward, call("convolution_backward_weights", "convolution_direct", *shared, HINT, None)]
+
+
+MILLION, PLANE = Tensor((1, 4, 1 << 20)), (4096, 4096)
+LARGE_PLANS = {
+    "resampling": [
+        call("resampling_forward", INFERENCE, "resampling_linear", None, MILLION, Tensor((1, 4, 3 << 20)), None)
+    ],
+    "shuffle": [call("shuffle_forward", INFERENCE, MILLION, MILLION, 2, 2, None)],
+    "divisors": pooling(1 << 25, 1 << 25, 3, 1, 1),
+    "window": pooling(128, 1 << 21, 1 << 23, 1 << 22, (3 << 21) - 129),
+    "taps": weight_gradient((1, 16, 1 << 20, 8), (16, 16, 4095, 1), (1, 16, 1 << 20, 8), (1, 1), (2047, 0)),
+    "stride": weight_gradient((4, 2, 2, 1 << 24), (2, 2, 1, 3, 3), (4, 4, 1, 64), (2, 1 << 18), (1, 1)),
+    "pixels": [
+        call(
+            "binary_convolution",
+            8,
+            bits((1, 1, *PLANE)),
+            bits((4, 1, 1, 1)),
+            Tensor((1, 4, *PLANE), "f32", "any"),
+            (1, 1),
+            *[(0, 0)] * 3,
+            0.0,
+            0,
+            None,
+        )
+    ],
+}
+
+
+def create_in_a_shortage(path, name):
+    return Library(path).create_within(LARGE_PLANS[name], 4 << 20)
+
+
+@pytest.mark.parametrize("name", LARGE_PLANS)
+def test_a_plan_larger_than_the_reserve_does_not_end_the_process(our_prefix, name):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        status = process.submit(create_in_a_shortage, our_prefix / "lib/libdnnl.so.3", name).result()
+    assert status in (raw.dnnl_success, raw.dnnl_out_of_memory)
+
+
 def test_a_blob_of_a_descriptor_that_cannot_exist_is_invalid(our_prefix):
     library = Library(our_prefix / "lib/libdnnl.so.3")
     scalars = [raw.dnnl_format_kind_sparse, raw.dnnl_f32, 3, 0, 0, raw.dnnl_csr, 0, raw.dnnl_s32, raw.dnnl_s32]
@@ -108,18 +177,34 @@ def test_training_leaves_pytorch_no_image_to_transpose(our_prefix):
     assert library.integer(result, "inner_nblks_s32") == 1
 
 
+def test_a_legacy_memory_whose_size_has_no_meaning_is_invalid(our_library):
+    library = Legacy(our_library)
+    desc = library.desc([2, 3], "f32", "nc")
+    raw.mkldnn_memory_desc_t.from_buffer(desc).layout_desc.blocking.padding_dims[1] = -1
+    with pytest.raises(Refused, match="invalid_arguments"):
+        library.plan_memory(desc)
+
+
 @pytest.mark.parametrize("program", ["misuse", "sweep"])
 def test_fuzzer_finds_nothing(our_prefix, program):
     command = [sys.executable, ROOT / f"fuzz/{program}.py", "--library", our_prefix / "lib/libdnnl.so.3"]
     subprocess.run([*command, "--count=2000"], env=os.environ | {"PYTHONPATH": str(ROOT / "bench")}, check=True)
 
 
+def build(prefix, source, output, *options):
+    linking = [f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-ldnnl", "-lm"]
+    subprocess.run(["cc", *options, f"-I{prefix}/include", source, "-o", output, *linking], check=True)
+    return output
+
+
 @pytest.mark.parametrize("source", PROGRAMS, ids=lambda path: path.stem)
 def test_harness_leaks_nothing(our_prefix, source, tmp_path):
-    linking = [f"-L{our_prefix}/lib", f"-Wl,-rpath,{our_prefix}/lib", "-ldnnl", "-lm"]
-    program = tmp_path / source.stem
-    subprocess.run(["cc", "-fsanitize=leak", f"-I{our_prefix}/include", source, "-o", program, *linking], check=True)
-    subprocess.run([program], check=True)
+    subprocess.run([build(our_prefix, source, tmp_path / source.stem, "-fsanitize=leak")], check=True)
+
+
+def test_a_library_that_came_by_dlopen_outlasts_a_shortage(our_prefix, tmp_path):
+    module = build(our_prefix, ROOT / "capi-tests/out_of_memory.c", tmp_path / "module.so", "-shared", "-fPIC")
+    subprocess.run([sys.executable, "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1]).main()", module], check=True)
 
 
 @pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="no qemu-user")

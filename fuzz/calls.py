@@ -3,6 +3,7 @@
 import ctypes
 import math
 import mmap
+import resource
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,7 +79,7 @@ class Library:
     """Ours or stock's. Objects last until `release`."""
 
     def __init__(self, path: Path) -> None:
-        self.file = ctypes.CDLL(str(path.resolve()))
+        self.path, self.file = path.resolve(), ctypes.CDLL(str(path.resolve()))
         self.functions: dict[str, Any] = {}
         self.cleanups: list[Callable[[], object]] = []
         self.engine = self.new("engine", "engine_create", raw.dnnl_cpu, 0)
@@ -146,6 +147,20 @@ class Library:
         while plainest and self["primitive_desc_next_impl"](descriptor) == raw.dnnl_success:
             pass
         return descriptor
+
+    def create_within(self, calls: list[Call], spare: int) -> int:
+        """The status of creating the calls' primitives while the address space may grow by so many bytes."""
+        used = int(Path("/proc/self/statm").read_text().split()[0]) * mmap.PAGESIZE
+        limits, hint = resource.getrlimit(resource.RLIMIT_AS), None
+        resource.setrlimit(resource.RLIMIT_AS, (used + spare, limits[1]))
+        try:
+            for call in calls:
+                self.new("primitive", "primitive_create", hint := self.describe(call, hint))
+        except Refusal as refusal:
+            return refusal.status
+        finally:
+            resource.setrlimit(resource.RLIMIT_AS, limits)
+        return 0
 
     def tensors(self, descriptor: Any, call: Call) -> dict[int, Any]:
         """The memory descriptor of each role that has one."""

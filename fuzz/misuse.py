@@ -1,4 +1,4 @@
-"""Feeds the library damaged problems, random calls and forged blobs. Any status will do but an internal error."""
+"""Feeds both APIs damaged problems, random calls and forged blobs. Any status will do but an internal error."""
 
 import contextlib
 import ctypes
@@ -11,15 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import runner
 from calls import ENGINE, HINT, Attributes, Call, Refusal, Tensor, guarded
+from damage import MAX_BYTES, REALS, SMALL, Damage
+from legacy_misuse import LegacyMisuse
 from oxidnn import raw
-from problems import Problems
 
-SMALL = [-1, 0, 0, 1, 1, 1, 2, 2, 3, 4, 5, 7, 8, 12, 13, 17, 33]
-LARGE = [(1 << 31) - 1, 1 << 31, 1 << 32, 1 << 55, (1 << 63) - 1, -(1 << 31), -(1 << 63)]
-REALS = [0.0, -1.0, 1.0, 0.5, 1e38, 1e-45, math.inf, math.nan]
 MEMBERS = [name[5:] for name, value in vars(raw).items() if name.startswith("dnnl_") and isinstance(value, int)]
 ALGORITHMS = [name for name in MEMBERS if raw.dnnl_alg_kind2str(getattr(raw, f"dnnl_{name}")).decode() == name]
 TYPES = [name for name in MEMBERS if raw.dnnl_dt2str(getattr(raw, f"dnnl_{name}")).decode() == name]
@@ -34,19 +31,15 @@ FUNCTIONS = [
     and hasattr(getattr(raw, name), "restype")
     and not name.endswith(("destroy", "blob", "_t"))
 ]
-MAX_BYTES = 1 << 20
 # The smallest stack that the library promises to work on, here shared with Python.
 STACK_BYTES = 128 << 10
 
 
-class Misuse(Problems):
+class Misuse(Damage):
     def __init__(self, case: runner.Case) -> None:
         super().__init__(case.seed)
         self.case, self.library = case, case.ours
         self.objects: dict[str, list[Any]] = {kind: [None] for kind in KINDS.values()}
-
-    def integer(self) -> int:
-        return self.choice(LARGE if self.chance(0.15) else SMALL)
 
     def damaged(self, value: Any) -> Any:
         """A value of the same C type, with one thing changed."""
@@ -117,14 +110,7 @@ class Misuse(Problems):
     def memory(self, desc: Any) -> Any:
         if self.is_large(desc):
             return None
-        buffer = guarded(self.library["memory_desc_get_size"](desc), at_end=self.chance(0.5))
-        buffer.data[:] = self.randbytes(len(buffer))
-        # Random bits are never a region's image, and seldom a position in one.
-        if self.chance(0.3) and len(buffer) % 4 == 0:
-            floats, draw = buffer.view("<f4"), np.random.default_rng(self.getrandbits(32))
-            floats[:] = draw.choice([*SMALL, *REALS, -1e38, -0.5], len(floats))
-            floats[::5] = 0
-        return self.library.memory(desc, buffer)
+        return self.library.memory(desc, self.buffer(self.library["memory_desc_get_size"](desc)))
 
     def problem(self) -> str:
         self.giants = self.choice([0, 0, 0.2])
@@ -133,6 +119,16 @@ class Misuse(Problems):
             at = self.randrange(len(calls))
             calls[at] = self.damaged(calls[at])
         return "ran" if self.survive(calls) else "refused or too large"
+
+    def shortage(self) -> str:
+        """Creates a primitive with long axes or many taps, in an address space with little to spare."""
+        self.giants, self.giant_bits = 0.2, range(6, 27)
+        self.case.doing(calls := self.added_operation() if self.chance(0.12) else self.any_problem())
+        status = self.library.create_within(calls, 1 << self.randint(22, 28))
+        assert status != raw.dnnl_runtime_error, self.library.reason()
+        return {raw.dnnl_success: "created", raw.dnnl_out_of_memory: "out of memory"}.get(
+            status, "refused or too large"
+        )
 
     def argument(self, kind: Any, name: str) -> Any:
         """A value of a C type. Pointers are null or have room for any result."""
@@ -205,8 +201,9 @@ class Misuse(Problems):
 
 
 def check(case: runner.Case) -> str:
-    misuse = Misuse(case)
-    kinds = [*[misuse.problem] * 12, *[misuse.blob] * 7, misuse.sequence]
+    misuse, legacy = Misuse(case), LegacyMisuse(case)
+    kinds = [*[misuse.problem] * 12, *[misuse.blob] * 7, *[misuse.shortage] * 3, misuse.sequence]
+    kinds += [*[legacy.mkldnn_problem] * 11, legacy.mkldnn_sequence]
     threading.stack_size(STACK_BYTES)
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(misuse.choice([kind for kind in kinds if case.only in kind.__name__])).result()

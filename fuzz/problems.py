@@ -23,6 +23,7 @@ def call(name: str, *arguments: Any) -> Call:
 class Problems(random.Random):
     # The chance that a size is far too large to compute with.
     giants = 0.0
+    giant_bits: Sequence[int] = (12, 16, 20, 31, 32, 40)
 
     def any_problem(self, only: str = "") -> list[Call]:
         kinds: list[Callable[[], list[Call]]] = [
@@ -67,7 +68,7 @@ class Problems(random.Random):
 
     def size(self, most: int) -> int:
         if self.chance(self.giants):
-            return (1 << self.choice([12, 16, 20, 31, 32, 40])) + self.randint(-1, 1)
+            return (1 << self.choice(self.giant_bits)) + self.randint(-1, 1)
         size = round(most ** self.random())
         return max(size // 8 * 8, 1) if size > 8 and self.chance(0.3) else size
 

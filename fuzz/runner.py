@@ -54,7 +54,7 @@ def child(check: Callable[[Case], str], seeds: range, options: argparse.Namespac
     """A seed's place among the children fixes its instruction set and threads, so that it can be run again alone."""
     turn = seeds.start // CASES_PER_CHILD
     os.environ |= {"OMP_NUM_THREADS": str(1 + turn % 3), "OMP_WAIT_POLICY": "passive"}
-    resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE_BYTES, ADDRESS_SPACE_BYTES))
+    resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE_BYTES, resource.getrlimit(resource.RLIMIT_AS)[1]))
     ours = Library(options.library)
     ours.call("set_max_cpu_isa", f"cpu_isa_{options.levels[turn % len(options.levels)]}")
     for seed in seeds:
