@@ -91,7 +91,7 @@ class Problem(ABC):
         hint = None
         for direction, operands in PASSES.items():
             given = tensors[:2] + tensors[3:] if direction == "backward_data" else tensors
-            kind = [] if hint else ["forward_training"]
+            kind = [] if hint else [self.pick("forward_training", "forward_inference")]
             operation = self.describe(f"{name}_{direction}", *kind, *algorithm, *given, *window)
             plan = self.library.plan(operation, None if hint else attributes, hint)
             inputs, outputs = ([(role, index, tensors[which]) for role, index, which in side] for side in operands)

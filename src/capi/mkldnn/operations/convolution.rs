@@ -63,7 +63,9 @@ impl Formats {
     }
 
     /// The format of weights from which vectors of output channels are loaded or, if `is_transposed`, of input channels.
-    pub fn weights(&self, weights: &Desc, is_transposed: bool) -> Result<Desc> {
+    ///
+    /// Inference reads each block of outputs from start to end. Training keeps the square blocks that stock has.
+    pub fn weights(&self, weights: &Desc, is_transposed: bool, propagation: Propagation) -> Result<Desc> {
         let g = if self.groups > 0 { "g" } else { "" };
         let (is_integer, is_bf16) =
             (self.weights_type.is_integer(), self.weights_type == mkldnn_data_type_t::mkldnn_bf16);
@@ -73,7 +75,9 @@ impl Formats {
             true if is_bf16 => format!("{g}OI*8o16i2o"),
             true => format!("{g}OI*{block}o{block}i"),
             false if is_bf16 => format!("{g}OI*8i16o2i"),
-            false if self.inputs <= FEW_CHANNELS => format!("{g}O*i{block}o"),
+            false if self.inputs <= FEW_CHANNELS || propagation == Propagation::ForwardInference => {
+                format!("{g}O*i{block}o")
+            }
             false => format!("{g}OI*{block}i{block}o"),
         });
         let unblocked = (!is_transposed).then(|| format!("*i{g}o"));
@@ -108,7 +112,7 @@ impl Operation for mkldnn_convolution_desc_t {
             (formats.image(source, formats.inputs, destination)?, formats.image(destination, formats.outputs, source)?);
         let gives_inputs =
             propagation == Propagation::BackwardData || propagation == Propagation::BackwardWeights && transposed;
-        let (weights, bias) = (formats.weights(weights, gives_inputs)?, bias.or_plain()?);
+        let (weights, bias) = (formats.weights(weights, gives_inputs, propagation)?, bias.or_plain()?);
         let mut problem = Problem {
             propagation,
             transposed,

@@ -2,7 +2,7 @@
 
 use super::convolution::Formats;
 use super::*;
-use crate::memory::Argument;
+use crate::memory::{Argument, Propagation};
 use crate::primitive::extension::{DeformableConvolution, RegionPooling, RegionSampling};
 
 /// A descriptor with its own copy of the sources that it points to.
@@ -35,7 +35,11 @@ impl Operation for WithSources<mkldnn_deformable_convolution_desc_t> {
         desc.prop_kind.forward()?;
         ensure_present([&sources[0], &sources[1], &desc.weights_desc, &desc.dst_desc])?;
         let image = sources[0].or_spelled("n*c")?;
-        let weights = Formats::new(&image, &desc.weights_desc, recipe)?.weights(&desc.weights_desc, false)?;
+        let weights = Formats::new(&image, &desc.weights_desc, recipe)?.weights(
+            &desc.weights_desc,
+            false,
+            Propagation::ForwardInference,
+        )?;
         let source = recipe.input(Role::Source, &image)?;
         let offsets = recipe.input(Role::Source, &sources[1].or_plain()?)?;
         let mask = recipe.input(Role::Source, &sources.get(2).copied().unwrap_or_default().or_plain()?)?;
