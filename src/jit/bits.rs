@@ -1,11 +1,11 @@
 //! Instructions for data of single bits.
 
-use iced_x86::Code;
+use iced_x86::{Code, Register};
 
 use super::assembler::{Address, Asm, Raw};
 use super::opcode;
 use super::scalar::Scalar;
-use super::vector::{Operand, Vector};
+use super::vector::{Condition, Operand, Vector};
 
 impl Asm {
     /// The 16 bytes at `address` in every quarter.
@@ -25,6 +25,11 @@ impl Scalar<'_> {
     /// Replaces the value by the unsigned byte at `address`.
     pub fn load_byte(&self, address: Address) {
         self.asm.emit(Code::Movzx_r32_rm8, &[self.low_half(), Raw::Memory(address)]);
+    }
+
+    /// Inverts those of the lowest 32 bits that are set at `address`, and clears the others.
+    pub fn flip(&self, address: Address) {
+        self.asm.emit(Code::Xor_r32_rm32, &[self.low_half(), Raw::Memory(address)]);
     }
 
     /// Writes the lowest `count` bytes, one or two.
@@ -59,17 +64,18 @@ impl<'a> Vector<'a> {
     pub fn count_bits(self) -> Self {
         self.unary(opcode::COUNT_BITS)
     }
+}
 
-    /// The sign of lane `i` in bit `i`.
-    pub fn signs(&self) -> Scalar<'a> {
-        let (asm, signs) = (self.asm, self.asm.scalar(0));
-        if asm.has_masks() {
-            let negative = asm.zero().integer_greater(self);
-            asm.emit(Code::VEX_Kmovw_r32_kr, &[signs.low_half(), Raw::Register(negative.mask())]);
-        } else {
-            let code = if asm.lanes() == 4 { Code::Movmskps_r32_xmm } else { Code::VEX_Vmovmskps_r32_ymm };
-            asm.emit(code, &[signs.low_half(), asm.raw(self)]);
-        }
-        signs
+impl<'a> Condition<'a> {
+    /// The truth of lane `i` in bit `i`.
+    pub fn bits(&self) -> Scalar<'a> {
+        let (asm, bits) = (self.asm, self.asm.scalar(0));
+        let (code, truths) = match asm.lanes() {
+            _ if asm.has_masks() => (Code::VEX_Kmovw_r32_kr, self.mask()),
+            4 => (Code::Movmskps_r32_xmm, Register::XMM0 + u32::from(self.bit)),
+            _ => (Code::VEX_Vmovmskps_r32_ymm, Register::YMM0 + u32::from(self.bit)),
+        };
+        asm.emit(code, &[bits.low_half(), Raw::Register(truths)]);
+        bits
     }
 }

@@ -101,8 +101,8 @@ pub enum Rounding {
 
 /// A truth value for each lane: a mask register on AVX-512, a vector elsewhere.
 pub struct Condition<'a> {
-    asm: &'a Asm,
-    bit: u8,
+    pub(super) asm: &'a Asm,
+    pub(super) bit: u8,
 }
 
 impl Drop for Condition<'_> {

@@ -206,8 +206,8 @@ impl<'a> Walk<'a> {
 
 /// Turns rows of floats into rows of bits, whose spare bits are clear.
 ///
-/// The arguments are the floats, the bytes, the number of rows, and for each column a threshold and a mask. A bit
-/// says that the float is above its threshold or, if the mask is zero, that it is not.
+/// The arguments are the floats, the bytes, the number of rows, a threshold for each column, and a row of bits to
+/// invert, with three bytes to spare. A bit says that the float is above its threshold.
 #[derive(Clone, Debug, Hash)]
 pub struct Threshold {
     pub columns: usize,
@@ -219,17 +219,20 @@ impl Generator for Threshold {
     fn emit(&self, asm: &Asm) {
         /// Columns in one turn of the loop.
         const UNROLLED: usize = 64;
+        /// The processor's own prefetching stops at the end of a page.
+        const AHEAD_BYTES: usize = 4096;
         let [floats, bytes, rows] = [0, 1, 2].map(|index| asm.scalar(asm.argument(index)));
         asm.count_down(&rows, || {
-            let [thresholds, masks] = [3, 4].map(|index| asm.scalar(asm.argument(index)));
+            let [thresholds, flips] = [3, 4].map(|index| asm.scalar(asm.argument(index)));
             let signs = |first: usize, end: usize| {
-                let lanes = asm.lanes().min(end - first);
                 // The lanes that are not loaded hold zero, and zero is not above it.
-                let load = |pointer: &Scalar| asm.load(DataType::F32, pointer.at(4 * first), lanes);
+                let load =
+                    |pointer: &Scalar| asm.load(DataType::F32, pointer.at(4 * first), asm.lanes().min(end - first));
                 let threshold = if self.has_thresholds { load(&thresholds) } else { asm.zero() };
-                let above = asm.vector(-0.0).keep_where(&load(&floats).compare(Comparison::Greater, threshold));
-                let flipped = || load(&masks).and_not(asm.first_lanes_mask(lanes));
-                if self.has_thresholds { above ^ flipped() } else { above }.signs()
+                if first.is_multiple_of(16) {
+                    asm.prefetch(floats.at(4 * first + AHEAD_BYTES));
+                }
+                load(&floats).compare(Comparison::Greater, threshold).bits()
             };
             let stretch = |columns: usize| {
                 for first in (0..columns).step_by(asm.lanes().max(8)) {
@@ -239,10 +242,13 @@ impl Generator for Threshold {
                         upper.multiply(16);
                         asm.advance(&bits, &upper);
                     }
+                    if self.has_thresholds {
+                        bits.flip(flips.at(first / 8));
+                    }
                     bits.store_bytes(bytes.at(first / 8), asm.lanes().min(columns - first).div_ceil(8));
                 }
-                [&floats, &thresholds, &masks].into_iter().for_each(|pointer| asm.advance(pointer, 4 * columns));
-                asm.advance(&bytes, columns.div_ceil(8));
+                [&floats, &thresholds].into_iter().for_each(|pointer| asm.advance(pointer, 4 * columns));
+                [&bytes, &flips].into_iter().for_each(|pointer| asm.advance(pointer, columns.div_ceil(8)));
             };
             asm.repeat(self.columns / UNROLLED, || stretch(UNROLLED));
             stretch(self.columns % UNROLLED);

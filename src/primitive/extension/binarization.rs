@@ -10,6 +10,7 @@ use crate::primitive::conversion::Conversions;
 use crate::primitive::fusion::Tensor;
 use crate::primitive::{Execution, Kind, NoWork, Operation, Plan, Planner, Problem, Slot};
 use crate::runtime::{Isa, parallel, share};
+use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 /// An f32 for each channel.
 pub const THRESHOLDS: Argument = Argument::WEIGHTS_1;
@@ -48,8 +49,8 @@ struct Rows {
     isa: Isa,
     conversions: Conversions,
     threshold: Threshold,
-    /// The floats, the bits, the thresholds and the masks.
-    slots: [Slot; 4],
+    /// The floats, the bits, the thresholds, the masks, and scratch memory for a bit of each mask.
+    slots: [Slot; 5],
     count: usize,
     parts: usize,
 }
@@ -79,9 +80,15 @@ pub(super) fn binarize(
         isa: target.isa,
         conversions,
         threshold: Threshold { columns, has_thresholds },
-        slots: [floats.slot, bits.slot, thresholds, masks],
+        slots: [
+            floats.slot,
+            bits.slot,
+            thresholds,
+            masks,
+            planner.scratch(if has_thresholds { columns.div_ceil(8) + 3 } else { 0 }),
+        ],
         count: elements / columns,
-        parts: target.threads_for((2 * elements / target.isa.lanes()) as f64).min(elements / columns),
+        parts: target.threads_for((elements / target.isa.lanes()) as f64).min(elements / columns),
     }))
 }
 
@@ -93,14 +100,27 @@ impl Plan for Rows {
 
 impl Operation for (Rows, Kernel) {
     fn execute(&self, run: &Execution) -> Result<()> {
-        let (Rows { conversions, threshold: Threshold { columns, .. }, slots, count, parts, .. }, kernel) = self;
-        let [floats, bits, thresholds, masks] = slots.map(|slot| run.pointer(slot) as usize);
+        let (Rows { conversions, threshold: Threshold { columns, has_thresholds }, slots, count, parts, .. }, kernel) =
+            self;
+        let [floats, bits, thresholds, masks, flips] = slots.map(|slot| run.pointer(slot) as usize);
+        if *has_thresholds {
+            // SAFETY: there is a mask for each column, and scratch memory has a bit for each.
+            let (masks, flips) = unsafe {
+                (
+                    from_raw_parts(masks as *const [u8; 4], *columns),
+                    from_raw_parts_mut(flips as *mut u8, columns.div_ceil(8)),
+                )
+            };
+            for (flip, masks) in flips.iter_mut().zip(masks.chunks(8)) {
+                *flip = masks.iter().rev().fold(0, |bits, mask| bits << 1 | !mask[3] >> 7);
+            }
+        }
         conversions.around(run, || {
             parallel(*parts, |part| {
                 let rows = share(*count, *parts, part);
                 let (floats, bits) = (floats + rows.start * columns * 4, bits + rows.start * columns.div_ceil(8));
                 // SAFETY: both tensors are dense rows, and each part has some of its own.
-                unsafe { kernel.run(&[floats, bits, rows.len(), thresholds, masks]) };
+                unsafe { kernel.run(&[floats, bits, rows.len(), thresholds, flips]) };
             });
             Ok(())
         })
