@@ -3,7 +3,7 @@
 use crate::jit::{Address, Asm, Generator, Relation, Scalar, Vector};
 use crate::memory::DataType;
 
-/// Vectors of channels that are in progress together.
+/// Vectors of channels in one turn of the loop over a point.
 const VECTORS: usize = 8;
 
 /// A weighted sum of four pixels, each so many bytes into the image.
@@ -63,7 +63,8 @@ impl Sampler {
 
     /// Calls `body` with the byte offset and lanes of each vector of some channels, while the pointers pass over all.
     fn stretches(&self, asm: &Asm, pointers: &[&Scalar], body: impl Fn(&[(usize, usize)])) {
-        let longest = VECTORS * asm.lanes();
+        // The loops over a rectangle are short and hard to predict, so they take all that the registers hold.
+        let longest = asm.lanes() * if self.image_pitches.is_some() { asm.isa().registers() / 2 } else { VECTORS };
         let stretch = |length: usize| {
             let vectors = (0..length).step_by(asm.lanes()).map(|first| (4 * first, asm.lanes().min(length - first)));
             body(&vectors.collect::<Vec<_>>());

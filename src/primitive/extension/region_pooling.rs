@@ -2,7 +2,7 @@
 
 use super::{or_channels_last, or_plain, read_float, unless_channels_last};
 use crate::ensure;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::jit::Kernel;
 use crate::kernel::sample::{Neighbours, Point, Rectangle, Sampler};
 use crate::memory::{Argument, Attributes, DataType, MemoryDesc, Propagation};
@@ -10,7 +10,8 @@ use crate::primitive::conversion::Conversions;
 use crate::primitive::fusion::Tensor;
 use crate::primitive::reorder::Reorder;
 use crate::primitive::{Execution, Kind, Nested, NoWork, Operation, Plan, Planner, Problem, Slot};
-use crate::runtime::{Isa, outgrows_caches};
+use crate::runtime::{Isa, outgrows_caches, share};
+use crossbeam::utils::CachePadded;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -144,6 +145,25 @@ impl Regions {
         Ok(count)
     }
 
+    /// The listed regions, each after its place on a path that winds through its image, so that neighbours find their
+    /// pixels in the cache. Empty if they keep their order.
+    fn order(&self, run: &Execution, listed: usize) -> Result<Vec<([i32; 3], usize)>> {
+        /// Rows of pixels between two turns of the path: about the height of a region.
+        const BAND: f32 = 12.0;
+        let mut order = Vec::new();
+        if let RegionSampling::Maximum(scale) = self.sampling {
+            let centre = |first: f32, last: f32| 0.5 * (first + last) * f64::from_bits(scale) as f32;
+            order.try_reserve_exact(listed).map_err(|_| Error::OutOfMemory)?;
+            order.extend((0..listed).map(|index| {
+                let [image, left, top, right, bottom] = self.row(run, index);
+                let (band, column) = ((centre(top, bottom) / BAND) as i32, centre(left, right) as i32);
+                ([image as i32, band, if band % 2 == 0 { column } else { !column }], index)
+            }));
+            order.sort_unstable();
+        }
+        Ok(order)
+    }
+
     /// Lists the samples of a region, or empty ones for none.
     ///
     /// # Safety
@@ -211,12 +231,18 @@ impl Operation for (Regions, [Kernel; 2]) {
     fn execute(&self, run: &Execution) -> Result<()> {
         let (plan, kernels) = self;
         plan.conversions.around(run, || {
-            let (listed, count, next) = (plan.listed(run)?, plan.regions.desc.dims()[0], AtomicUsize::new(0));
-            // Regions differ in size, so threads take them one by one.
+            let (listed, count) = (plan.listed(run)?, plan.regions.desc.dims()[0]);
+            let order = plan.order(run, listed)?;
+            let taken: Vec<_> = (0..plan.parts).map(|_| CachePadded::new(AtomicUsize::new(0))).collect();
+            // Regions differ in size, so a part that has done its share helps with the others'.
             super::try_parallel(plan.parts, |part| {
-                let mut taken =
-                    std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&index| index < count);
-                taken.try_for_each(|index| plan.pool(kernels, run, part, index, index < listed))
+                for owner in (part..plan.parts).chain(0..part) {
+                    while let Some(turn) = share(count, plan.parts, owner).nth(taken[owner].fetch_add(1, Relaxed)) {
+                        let index = order.get(turn).map_or(turn, |entry| entry.1);
+                        plan.pool(kernels, run, part, index, turn < listed)?;
+                    }
+                }
+                Ok(())
             })
         })
     }
