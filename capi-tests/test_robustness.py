@@ -33,7 +33,7 @@ def bits(dims):
     return Tensor(dims, "u8")
 
 
-LONG = Tensor((1, 4, 1 << 32))
+LONG, WIDE = Tensor((1, 4, 1 << 32)), Tensor((1, 1, 1 << 21), "u8")
 PAST_A_LIMIT = {
     "shuffled axis": call("shuffle_forward", INFERENCE, LONG, LONG, 2, 2, None),
     "LRN window": call("lrn_forward", INFERENCE, "lrn_within_channel", LONG, LONG, 1 << 33, 1.0, 1.0, 1.0, None),
@@ -56,6 +56,19 @@ PAST_A_LIMIT = {
         None,
     ),
     "address space": convolution((1, 4096, 1 << 12), (1 << 24, 4096, 1 << 12), (1, 1 << 24, 1), (0,)),
+    "quantized recurrent": call(
+        "gru_forward",
+        INFERENCE,
+        "unidirectional_left2right",
+        WIDE,
+        None,
+        *[Tensor((1, 1, 1 << 21, 3, 1 << 21), "s8", "any")] * 2,
+        None,
+        WIDE,
+        None,
+        0,
+        None,
+    ),
     "taps": convolution((1, 3, 4), (2, 3, (1 << 30) + 1), (1, 2, 4), (1 << 29,)),
 }
 
@@ -183,6 +196,12 @@ def test_a_legacy_memory_whose_size_has_no_meaning_is_invalid(our_library):
     raw.mkldnn_memory_desc_t.from_buffer(desc).layout_desc.blocking.padding_dims[1] = -1
     with pytest.raises(Refused, match="invalid_arguments"):
         library.plan_memory(desc)
+
+
+def test_a_legacy_memory_larger_than_the_address_space_is_refused(our_library):
+    library = Legacy(our_library)
+    with pytest.raises(Refused, match="unimplemented"):
+        library.plan_memory(library.desc([1 << 25, 1 << 25], "f32", "nc"))
 
 
 @pytest.mark.parametrize("program", ["misuse", "sweep"])

@@ -188,23 +188,30 @@ class LegacyMisuse(Problem):
         elements = math.prod(max(size, 1) for size in struct.dims[: struct.ndims])
         return size if max(size, elements) <= MAX_BYTES else math.inf
 
-    def run(self, plan: Handle, *_: Operands | Memory | bool | None, **__: Memory | bool | None) -> None:  # type: ignore[override]
-        """Runs on random bytes, in the memories that the plan asks for."""
+    def run(
+        self,
+        plan: Handle,
+        inputs: Operands = (),
+        outputs: Operands = (),
+        workspace: Memory | None = None,
+        writes_workspace: bool = False,
+    ) -> None:
+        """Runs on random bytes, in the memories that the plan asks for, whatever the problem expects."""
         library = self.library
         counts = {
             side: library.ask("primitive_desc_query_s32", ctypes.c_int, plan, f"query_num_of_{side}s_s32", 0)
             for side in ("input", "output")
         }
-        inputs, outputs = (
+        sources, results = (
             [library.tensor(plan, side, index) for index in range(count)] for side, count in counts.items()
         )
-        sizes = [self.extent(tensor) for tensor in inputs + outputs]
+        sizes = [self.extent(tensor) for tensor in sources + results]
         memories = [
             Memory(library.create("primitive_create", tensor, None, None), tensor, np.empty(0))
-            for tensor in inputs + outputs
+            for tensor in sources + results
         ]
-        primitive = library.primitive(plan, memories[: len(inputs)], memories[len(inputs) :])
-        if math.inf in sizes or any(library.desc_of(tensor).view(np.int32)[3] > self.room for tensor in outputs):
+        primitive = library.primitive(plan, memories[: len(sources)], memories[len(sources) :])
+        if math.inf in sizes or any(library.desc_of(tensor).view(np.int32)[3] > self.room for tensor in results):
             raise Refused("too large")
         for memory, size in zip(memories, sizes, strict=True):
             if not self.random.chance(self.harm / 10):

@@ -12,9 +12,6 @@ use crate::primitive::{Descriptor, Kind, Problem};
 use crate::runtime::{Isa, Target, heap};
 use crate::{ensure, ensure_served};
 
-/// Of a process on x86-64. Nobody can pass a larger tensor, so none is planned for.
-const ADDRESS_SPACE_BYTES: usize = 1 << 47;
-
 /// The body of a `dnnl_*_primitive_desc_create`:
 ///
 /// ```ignore
@@ -70,9 +67,15 @@ pub unsafe fn optional_tensor(desc: *const MemoryDesc) -> Result<MemoryDesc> {
     let desc = unsafe { borrow_or_zero(desc) };
     ensure_served!(!desc.has_runtime_values(), "this primitive takes no run-time dimensions or strides");
     ensure_served!(!matches!(desc.format(), Format::Sparse(_)), "this primitive takes no sparse tensors");
-    let bytes = desc.span().max(desc.data_type().bytes(desc.elements()));
-    ensure_served!(bytes <= ADDRESS_SPACE_BYTES, "{desc:?} is larger than the address space");
+    ensure_addressable(desc)?;
     Ok(desc.clone())
+}
+
+/// Nobody can pass a tensor that is larger than a process on x86-64, so none is planned for.
+pub fn ensure_addressable(desc: &MemoryDesc) -> Result<()> {
+    let bytes = desc.span().max(desc.data_type().bytes(desc.elements()));
+    ensure_served!(bytes <= 1 << 47, "{desc:?} is larger than the address space");
+    Ok(())
 }
 
 /// One value, such as a padding, for each axis of `tensor` after the first two.
@@ -95,16 +98,6 @@ pub unsafe fn spatial(values: *const dnnl_dim_t, tensor: &MemoryDesc) -> Result<
     let values = unsafe { signed_spatial(values, tensor) }?;
     ensure!(values.iter().all(|&value| value >= 0), "{values:?} has a negative value");
     Ok(values.iter().map(|&value| value as usize).collect())
-}
-
-/// As [`spatial`], but null stands for zeros, as it does for dilations.
-///
-/// # Safety
-/// As for [`signed_spatial`].
-pub unsafe fn optional_spatial(values: *const dnnl_dim_t, tensor: &MemoryDesc) -> Result<Dims> {
-    static ZEROS: dnnl_dims_t = [0; MAX_RANK];
-    // SAFETY: the caller's contract.
-    unsafe { spatial(if values.is_null() { ZEROS.as_ptr() } else { values }, tensor) }
 }
 
 /// A window over `tensor`, from its strides, dilations (null for none) and padding before and after.

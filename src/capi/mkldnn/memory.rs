@@ -19,6 +19,7 @@ impl Layout {
     pub fn new(desc: &mkldnn_memory_desc_t) -> Result<Self> {
         ensure!(!desc.is_any(), "a memory needs a format other than `any`");
         let elements = desc.elements()?;
+        crate::capi::ensure_addressable(&elements)?;
         Ok(Self { desc: *desc, padded: (elements.has_padding() && !desc.is_bits()).then_some(elements) })
     }
 }

@@ -196,6 +196,10 @@ impl Rnn {
         ensure!(layers > 0, "there is no layer");
         ensure!(layers == 1 || inputs == outputs, "layers of {outputs} channels cannot feed ones of {inputs}");
         ensure!(carried == outputs || steps == 1 && !is_gru, "a state of {carried} channels cannot become {outputs}");
+        // Plans hold a value for each channel of quantized weights.
+        let channels = inputs.max(carried).max(hidden);
+        let is_listable = channels <= 1 << 20 || !weights.data_type().is_integer();
+        ensure_served!(is_listable, "a quantized recurrent layer has over 2^20 channels");
         let is_bf16 = |desc: &MemoryDesc| desc.is_zero() || desc.data_type() == DataType::Bf16;
         let is_uniform = MATRICES.iter().chain(&[DESTINATION]).all(|&argument| is_bf16(self.desc(argument)));
         let right = if is_uniform || weights.data_type().is_integer() { weights.data_type() } else { DataType::F32 };

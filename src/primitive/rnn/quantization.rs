@@ -9,6 +9,7 @@ use crate::memory::{
 };
 use crate::primitive::fusion::{Fusion, Tensor, masked_dims};
 use crate::primitive::{Feature, Planner};
+use crate::runtime::heap;
 use crate::{ensure, ensure_served};
 
 fn linear(scale: f32, shift: f32) -> Step {
@@ -75,6 +76,7 @@ impl Stack {
             factor / (data_scale * given.map_or(1.0, |given| given.scales[index].0))
         };
         let desc = MemoryDesc::plain(&[1, 1, 1, 1, gates, padded], DataType::F32)?;
+        heap::ensure_room(desc.size(), 4)?;
         Ok(constant(planner, desc, (0..gates * padded).map(value)))
     }
 }
