@@ -32,8 +32,8 @@ def run(*command, source=None):
     return done.stdout
 
 
-def preprocess(include, *flags):
-    return run("cc", "-E", "-P", *flags, "-I", include, "-xc", "-", source=INCLUDES)
+def preprocess(include, *flags, source=INCLUDES):
+    return run("cc", "-E", "-P", *flags, "-I", include, "-xc", "-", source=source)
 
 
 def prototypes(include):
@@ -46,10 +46,10 @@ def missing_prototypes():
     return {name: text for name, text in prototypes(STOCK).items() if name not in ours}
 
 
-def assert_same(expressions, directory):
+def assert_same(expressions, directory, includes=INCLUDES, stock=STOCK):
     """Evaluates C++ expressions under each set of headers."""
     lines = "".join(f"std::cout << ({expression}) << '\\n';\n" for expression in expressions)
-    source = f"""{INCLUDES}
+    source = f"""{includes}
         #include <cstring>
         #include <iostream>
         #include <typeinfo>
@@ -60,7 +60,7 @@ def assert_same(expressions, directory):
         run("c++", "-I", include, "-o", directory / "probe", "-xc++", "-", source=source)
         return dict(zip(expressions, run(directory / "probe").splitlines(), strict=True))
 
-    assert evaluate(OURS) == evaluate(STOCK)
+    assert evaluate(OURS) == evaluate(stock)
 
 
 @needs_stock

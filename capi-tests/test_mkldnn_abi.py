@@ -9,23 +9,19 @@ import shutil
 import numpy as np
 import pytest
 from bindings import NUMBERS, Refused
-from test_abi import OURS, STRICT, run
+from test_abi import OURS, STRICT, assert_same, preprocess, run
 
 INCLUDES = '#include "mkldnn.h"\n#include "mkldnn_debug.h"\n'
 
 
-def preprocess(include):
-    return run("cc", "-E", "-P", "-I", include, "-xc", "-", source=INCLUDES)
-
-
 def members(include):
-    enums = re.findall(r"typedef enum \{(.*?)\} (mkldnn_\w+);", preprocess(include), re.DOTALL)
+    enums = re.findall(r"typedef enum \{(.*?)\} (mkldnn_\w+);", preprocess(include, source=INCLUDES), re.DOTALL)
     return {name: re.findall(r"(?<!= )mkldnn_\w+", body) for body, name in enums}
 
 
 def test_values_layouts_and_signatures_are_stock(legacy_prefix, tmp_path):
     stock = legacy_prefix / "include"
-    text = preprocess(stock)
+    text = preprocess(stock, source=INCLUDES)
     expressions = [f"(long){name}" for names in members(stock).values() for name in names]
     expressions += ["TENSOR_MAX_DIMS", "MKLDNN_RNN_MAX_N_PARTS", "MKLDNN_VERSION_MAJOR", "MKLDNN_VERSION_MINOR"]
     for name in sorted(set(re.findall(r"\b(?:const_)?mkldnn_\w+_t\b", text))):
@@ -38,14 +34,7 @@ def test_values_layouts_and_signatures_are_stock(legacy_prefix, tmp_path):
     functions = re.findall(r"\b(mkldnn_\w+) ?\(", text)
     assert len(functions) > 100 and "offsetof(mkldnn_memory_desc_t, layout_desc)" in expressions
     expressions += [f"typeid({name}).name()" for name in functions]
-    lines = "".join(f"std::cout << ({expression}) << '\\n';\n" for expression in expressions)
-    source = f"{INCLUDES}#include <iostream>\n#include <typeinfo>\nint main() {{ {lines} }}"
-
-    def evaluate(include):
-        run("c++", "-I", include, "-o", tmp_path / "probe", "-xc++", "-", source=source)
-        return dict(zip(expressions, run(tmp_path / "probe").splitlines(), strict=True))
-
-    assert evaluate(OURS) == evaluate(stock)
+    assert_same(expressions, tmp_path, INCLUDES, stock)
 
 
 def test_stock_cpp_header_compiles_on_ours(legacy_prefix, tmp_path):

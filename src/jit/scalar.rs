@@ -179,13 +179,6 @@ impl Asm {
         scalar
     }
 
-    /// A register that holds the signed 32-bit number at `address`.
-    pub fn scalar_from_i32(&self, address: Address) -> Scalar<'_> {
-        let scalar = Scalar { asm: self, bit: self.take(class::SCALAR) };
-        self.emit(Code::Movsxd_r64_rm32, &[scalar.raw(), Raw::Memory(address)]);
-        scalar
-    }
-
     /// A word on the stack that holds `value`, for when registers are short.
     pub fn variable(&self, value: impl Into<Word>) -> Address {
         let slot = self.stack(size_of::<usize>());

@@ -18,7 +18,6 @@ impl Argument {
     pub const WEIGHTS_2: Self = Self(35);
     pub const WEIGHTS_3: Self = Self(36);
     pub const BIAS: Self = Self(41);
-    pub const REDUCE: Self = Self(42);
     pub const MEAN: Self = Self(49);
     pub const VARIANCE: Self = Self(50);
     pub const SCALE: Self = Self(51);
