@@ -12,9 +12,10 @@ import zlib
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from bindings import Legacy, Refused
-from calls import HINT, Attributes, Call, Library, Refusal, Tensor
+from calls import HINT, Attributes, Call, Library, Refusal, Tensor, guarded
 from oxidnn import raw
 from problems import call
 
@@ -202,6 +203,47 @@ def test_a_legacy_memory_larger_than_the_address_space_is_refused(our_library):
     library = Legacy(our_library)
     with pytest.raises(Refused, match="unimplemented"):
         library.plan_memory(library.desc([1 << 25, 1 << 25], "f32", "nc"))
+
+
+def test_a_vast_copy_of_single_bits_is_refused(our_library):
+    library = Legacy(our_library)
+    plans = (library.plan_memory(library.desc([1 << 30, 21, 3, 6], "bin", name)) for name in ("chwn", "nchw"))
+    with pytest.raises(Refused, match="unimplemented"):
+        library.create("reorder_primitive_desc_create", *plans)
+
+
+@pytest.mark.parametrize("name", ["pooling", "convolution"])
+def test_bytes_that_all_channels_share_are_read_within_their_buffer(our_prefix, name):
+    library, source = Library(our_prefix / "lib/libdnnl.so.3"), Tensor((1, 32, 16), "u8", (16, 0, 1))
+    result, lists = Tensor((1, 32, 14), "u8", "acb"), ((0,), (0,), (0,), None)
+    values, pooled = guarded(16, at_end=True), np.zeros((14, 32), np.uint8)
+    values[:] = range(16)
+    if name == "pooling":
+        problem, expected = (
+            call("pooling_forward", INFERENCE, "pooling_max", source, result, (1,), (3,), *lists),
+            values[2:],
+        )
+    else:
+        tensors, expected = (source, Tensor((32, 1, 1, 3), "s8"), None, result), 3 * values[1:-1]
+        problem = call("convolution_forward", INFERENCE, "convolution_direct", *tensors, (1,), *lists)
+    buffers = {raw.DNNL_ARG_SRC: values, raw.DNNL_ARG_WEIGHTS: np.ones(96, np.int8), raw.DNNL_ARG_DST: pooled}
+    plan = library.describe(problem)
+    library.execute(
+        plan, {role: library.memory(desc, buffers[role]) for role, desc in library.tensors(plan, problem).items()}
+    )
+    assert (pooled == expected[:, None]).all()
+
+
+def test_the_cost_of_a_vast_grouped_convolution_does_not_overflow(our_prefix):
+    groups, lists = (1 << 20) + 1, ((1, 1, 1), (0, 0, 0), (1, 0, 0), (1, 0, 0))
+    source, result = (
+        Tensor((1, 5 * groups, 3, 8, 65536), "f32", "aBcde16b"),
+        Tensor((1, 2 * groups, 3, 6, 65534), "f32", "aBcde16b"),
+    )
+    tensors = source, Tensor((groups, 2, 5, 3, 3, 3)), None, result
+    assert Library(our_prefix / "lib/libdnnl.so.3").describe(
+        call("convolution_forward", INFERENCE, "convolution_auto", *tensors, *lists, None)
+    )
 
 
 @pytest.mark.parametrize("program", ["misuse", "sweep"])

@@ -41,6 +41,13 @@ class Misuse(Damage):
         self.case, self.library = case, case.ours
         self.objects: dict[str, list[Any]] = {kind: [None] for kind in KINDS.values()}
 
+    def shared_strides(self, dims: tuple[int, ...]) -> tuple[int, ...]:
+        """Dense in some order, but for axes that do not move."""
+        strides, stride = [0] * len(dims), 1
+        for axis in self.sample(range(len(dims)), self.randrange(len(dims) or 1)):
+            strides[axis], stride = stride, stride * dims[axis]
+        return tuple(strides)
+
     def damaged(self, value: Any) -> Any:
         """A value of the same C type, with one thing changed."""
         match value:
@@ -57,6 +64,7 @@ class Misuse(Damage):
                         *[replace(value, dims=self.damaged(dims) or ()), replace(value, type=self.choice(TYPES))] * 2,
                         replace(value, layout=letters),
                         replace(value, layout=tuple(self.choice([0, 1, 64, 4096, self.integer()]) for _ in dims)),
+                        *[replace(value, layout=self.shared_strides(dims))] * 2,
                         Tensor(dims[:-1], value.type, layout if layout == "any" else ""),
                         self.choice(self.objects["memory_desc"]),
                     ]

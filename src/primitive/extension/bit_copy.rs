@@ -4,6 +4,7 @@ use crate::error::Result;
 use crate::memory::{Argument, DataType, MemoryDesc, Propagation};
 use crate::primitive::elementwise::ensure_same_shape;
 use crate::primitive::{Execution, Kind, Operation, Plan, Planner, Problem, Slot};
+use crate::runtime::heap;
 use crate::{ensure, ensure_served};
 
 /// Both descriptors count bits where they would count bytes. The destination's other bits are cleared.
@@ -16,7 +17,8 @@ pub struct BitCopy {
 #[derive(Clone)]
 struct Copier {
     problem: BitCopy,
-    slots: [Slot; 2],
+    /// The source, the destination, and a copy of the source, since those two may be one buffer.
+    slots: [Slot; 3],
 }
 
 fn bytes(bits: &MemoryDesc) -> usize {
@@ -28,10 +30,16 @@ impl Problem for BitCopy {
         ensure_same_shape(&self.source, &self.destination)?;
         ensure!(self.source.is_strided() && self.destination.is_strided(), "a copy of bits needs two layouts");
         ensure_served!(self.destination.offset() == 0, "a copy of single bits into a part of a tensor");
+        let is_listable = self.source.dims().iter().all(|&size| size <= 1 << 24);
+        ensure_served!(is_listable, "a copy of single bits has over 2^24 along an axis");
         planner.kind(Kind::Reorder, Propagation::Undefined);
         planner.implementation("bits");
         let [from, to] = [&self.source, &self.destination].map(|bits| MemoryDesc::plain(&[bytes(bits)], DataType::U8));
-        let slots = [planner.input(Argument::SOURCE, &from?), planner.output(Argument::DESTINATION, &to?)];
+        let slots = [
+            planner.input(Argument::SOURCE, &from?),
+            planner.output(Argument::DESTINATION, &to?),
+            planner.scratch(bytes(&self.source)),
+        ];
         Ok(Box::new(Copier { problem: self.clone(), slots }))
     }
 }
@@ -42,6 +50,7 @@ type Offsets = Vec<Vec<[usize; 2]>>;
 impl Plan for Copier {
     fn build(&self) -> Result<Box<dyn Operation>> {
         let BitCopy { source, destination } = &self.problem;
+        heap::ensure_room(source.dims().iter().sum(), size_of::<[usize; 2]>())?;
         let along = |axis: usize| {
             (0..source.dims()[axis])
                 .map(|index| [source, destination].map(|desc| desc.offset_along(axis, index)))
@@ -63,12 +72,17 @@ fn copy(axes: &[Vec<[usize; 2]>], [from, to]: [usize; 2], source: &[u8], destina
 impl Operation for (Copier, Offsets) {
     fn execute(&self, run: &Execution) -> Result<()> {
         let (Copier { problem, slots }, offsets) = self;
-        // SAFETY: the source was declared as so many bytes. It is copied because the destination may be the same buffer.
-        let source = unsafe { std::slice::from_raw_parts(run.pointer(slots[0]), bytes(&problem.source)) }.to_vec();
-        // SAFETY: the destination was declared as so many bytes.
-        let destination = unsafe { std::slice::from_raw_parts_mut(run.pointer(slots[1]), bytes(&problem.destination)) };
+        let ([given, result, kept], length) = (slots.map(|slot| run.pointer(slot)), bytes(&problem.source));
+        // SAFETY: each slot was declared as so many bytes, and the source is not used once it has been copied.
+        let (source, destination) = unsafe {
+            kept.copy_from_nonoverlapping(given, length);
+            (
+                std::slice::from_raw_parts(kept, length),
+                std::slice::from_raw_parts_mut(result, bytes(&problem.destination)),
+            )
+        };
         destination.fill(0);
-        copy(offsets, [problem.source.offset(), 0], &source, destination);
+        copy(offsets, [problem.source.offset(), 0], source, destination);
         Ok(())
     }
 }

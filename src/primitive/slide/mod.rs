@@ -110,7 +110,10 @@ impl Pass {
             let view = &self.views[index];
             let is_in_loop =
                 index == SOURCE || index == if self.formula.operation.correlates() { DESTINATION } else { WEIGHTS };
-            let is_spread = channels > 1 && view.lane_step() != 0 && !view.has_adjacent_channels();
+            // Only arithmetic on whole lanes can load one value for all channels.
+            let is_narrow = self.formula.arithmetic == Arithmetic::Bytes || self.formula.arithmetic.is_packed();
+            let is_broadcast = view.lane_step() == 0 && !(is_narrow && is_in_loop);
+            let is_spread = channels > 1 && !is_broadcast && !view.has_adjacent_channels();
             // Every member reads the source again, which pixels that share a few sets of the cache do not last for.
             let pitch = view.steps[COLUMNS][INPUT] * self.lines[COLUMNS].advance()[INPUT];
             let is_reread = self.formula.mixing.is_some() && !self.formula.operation.correlates();

@@ -223,7 +223,7 @@ impl DensePlan {
         // Threads that split the channels all read the image, and threads that split the image all read the weights.
         let (outputs, width) = (job.channels().1, self.tile_channels);
         let cost = |bands: usize, imbalance: f64| {
-            let bytes = (weights_bytes / bands.min(parts) + 2 * image_bytes * bands / parts) as f64;
+            let bytes = (weights_bytes / bands.min(parts)) as f64 + (2 * image_bytes / parts) as f64 * bands as f64;
             bytes / BYTES_PER_CYCLE + cycles * imbalance / parts as f64
         };
         let whole_tiles = |bands: usize| {
