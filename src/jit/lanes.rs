@@ -34,6 +34,13 @@ impl Asm {
         [low, even]
     }
 
+    /// As one result of [`Asm::zip`], for elements of one byte or of two.
+    pub fn zip_small(&self, size: usize, upper: bool, even: impl Operand, odd: impl Operand) -> Vector<'_> {
+        use opcode::{ZIP_HIGH_BYTES, ZIP_HIGH_HALVES, ZIP_LOW_BYTES, ZIP_LOW_HALVES};
+        let opcodes = [[ZIP_LOW_BYTES, ZIP_HIGH_BYTES], [ZIP_LOW_HALVES, ZIP_HIGH_HALVES]];
+        self.combine(opcodes[size - 1][usize::from(upper)], even, odd)
+    }
+
     /// Transposes the 4 x 4 matrix in each quarter, with one spare register.
     pub fn transpose_quarters<'a>(&'a self, [a, b, c, d]: [Vector<'a>; 4]) -> [Vector<'a>; 4] {
         let ([low_ac, high_ac], [low_bd, high_bd]) = (self.zip(a, c), self.zip(b, d));

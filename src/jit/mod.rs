@@ -6,7 +6,6 @@
 
 mod assembler;
 mod bits;
-mod bytes;
 mod code;
 mod convert;
 mod eltwise;
@@ -20,7 +19,6 @@ mod transpose;
 mod vector;
 
 pub use assembler::{Address, Asm};
-pub use bytes::BytePlaces;
 pub use code::{Generator, Kernel};
 pub use convert::is_costly;
 pub use lanes::{Fold, lane_selector};

@@ -4,7 +4,7 @@ use iced_x86::{Code, Register};
 
 use super::assembler::{Address, Asm, PINNED_MASKS, Raw};
 use super::opcode::{self, Opcode};
-use super::vector::{Operand, Vector};
+use super::vector::{Condition, Operand, Vector};
 use crate::runtime::Isa;
 
 /// Bytes that are adjacent both in a register, from `position`, and in memory, from `address`.
@@ -161,6 +161,40 @@ impl Asm {
     /// Exactly `bytes` bytes, unconverted, and zero after them.
     pub fn load_bytes(&self, address: Address, bytes: usize) -> Vector<'_> {
         self.load_runs(&[Run { position: 0, address, bytes }])
+    }
+
+    /// The 32-bit lanes at `address` where `condition` holds, and `other` or zero elsewhere. Needs AVX2.
+    pub fn load_where(&self, condition: &Condition, address: Address, other: Option<&Vector>) -> Vector<'_> {
+        let (result, memory) = (self.undefined(), Raw::Memory(address));
+        let masked = |opcode: Opcode, operands: &[Raw], zeroing| {
+            self.emit_masked(opcode.code(self.isa(), self.lanes()), operands, condition.mask(), zeroing);
+        };
+        match other {
+            _ if !self.has_masks() => {
+                self.instruction(opcode::LOAD_MASKED, &[self.raw(&result), self.raw(&condition.vector()), memory]);
+                let blend =
+                    |other| [self.raw(&result), self.raw(other), self.raw(&result), self.raw(&condition.vector())];
+                other.into_iter().for_each(|other| self.instruction(opcode::BLEND, &blend(other)));
+            }
+            Some(other) => masked(opcode::BLEND, &[self.raw(&result), self.raw(other), memory], false),
+            None => masked(opcode::LOAD, &[self.raw(&result), memory], true),
+        }
+        result
+    }
+
+    /// As [`Asm::load_bytes`], from pieces that follow each other in the vector.
+    pub fn load_pieces(&self, pieces: impl IntoIterator<Item = (Address, usize)>) -> Vector<'_> {
+        let mut runs: Vec<Run> = Vec::new();
+        for (address, bytes) in pieces {
+            match runs.last_mut() {
+                Some(last) if last.address + last.bytes == address => last.bytes += bytes,
+                last => {
+                    let position = last.map_or(0, |last| last.position + last.bytes);
+                    runs.push(Run { position, address, bytes });
+                }
+            }
+        }
+        self.load_runs(&runs)
     }
 
     /// The element of `size` bytes (1, 2 or 4) at `address`, repeated throughout a vector.

@@ -116,7 +116,7 @@ impl Condition<'_> {
         Register::K0 + u32::from(self.bit - 48)
     }
 
-    fn vector(&self) -> Source {
+    pub(super) fn vector(&self) -> Source {
         Source::Register(self.bit)
     }
 }

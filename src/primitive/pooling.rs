@@ -3,6 +3,7 @@
 use super::conversion::Conversions;
 use super::fusion::{Fusion, Tensor};
 use super::geometry::{self, Axis, SPATIAL_AXES, Window, as_volume};
+use super::reduction::{Reduction, ReductionAlgorithm};
 use super::slide::{self, Job, Line, Slide, Sweep, View};
 use super::{Execution, Kind, NoWork, Operation, Plan, Planner, Property};
 use crate::error::Result;
@@ -72,6 +73,9 @@ impl super::Problem for Pooling {
         }
         if planner.outputs_are_empty() {
             return Ok(Box::new(NoWork));
+        } else if let Some(algorithm) = self.as_reduction(&axes).filter(|_| !workspace.slot.is_present()) {
+            let reduction = Reduction { algorithm, source, destination, ..Reduction::default() };
+            return reduction.plan_totals(planner, [input, output], fusion);
         }
 
         let mut conversions = Conversions::default();
@@ -118,8 +122,10 @@ impl super::Problem for Pooling {
         }
         let [depth, rows, columns] = axes.map(|axis| Line { axis, reversed: !forward });
         let may_lose_nan = forward && is_maximum && formula.arithmetic == Arithmetic::Float;
-        let (batch, channels, lines) = (source.dims()[0], source.dims()[1], [Line::identity(1), depth, rows, columns]);
-        let slide = Arc::new(Job { formula, batch, channels, lines, views }.plan(planner));
+        let (batch, channels, lines) =
+            (source.dims()[0], source.dims()[1], [Line::complete(1, 1), depth, rows, columns]);
+        let (job, isa) = (Job { formula, batch, channels, lines, views }, planner.target.isa);
+        let slide = Arc::new(if job.suits_rows(isa) { job.along_rows(isa) } else { job }.plan(planner));
         Ok(Box::new(PoolingPlan { slide, conversions, may_lose_nan }))
     }
 }
@@ -164,6 +170,19 @@ impl Pooling {
         let axes = self.window.axes(&source[2..], &destination[2..], &self.kernel)?;
         ensure!(self.taps() <= MOST_TAPS, "a window has over 2^31 taps");
         Ok(axes)
+    }
+
+    /// The reduction that this is, if its one window is the whole image.
+    fn as_reduction(&self, axes: &[Axis; SPATIAL_AXES]) -> Option<ReductionAlgorithm> {
+        let is_whole = |axis: &Axis| (axis.output, axis.padding, axis.spacing, axis.kernel) == (1, 0, 1, axis.input);
+        // A reduction compares in f32.
+        let is_exact = self.source.data_type() != DataType::S32;
+        let is_mean = self.algorithm != Algorithm::Maximum;
+        (self.propagation.is_forward() && is_exact && axes.iter().all(is_whole)).then_some(if is_mean {
+            ReductionAlgorithm::Mean
+        } else {
+            ReductionAlgorithm::Maximum
+        })
     }
 
     fn describe(&self, planner: &mut Planner, axes: [Axis; SPATIAL_AXES]) {

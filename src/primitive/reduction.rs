@@ -1,6 +1,6 @@
 //! Sums, products, extremes and norms over any axes.
 
-use super::fusion::Fusion;
+use super::fusion::{Fusion, Tensor};
 use super::nest::{View, rows};
 use super::{Kind, Plan, Planner, Problem, Property};
 use crate::ensure;
@@ -83,9 +83,22 @@ impl Problem for Reduction {
         let destination = planner.tensor_output(Argument::DESTINATION, &destination);
         let mut fusion = Fusion::new(dims);
         fusion.post_ops(planner, &destination)?;
-        let views = [source, destination].into_iter().chain(fusion.operands).map(View::from).collect();
-        let formula = Total { algorithm, power, epsilon, epilogue: fusion.epilogue };
-        rows(planner, formula, self.source.dims(), &row, views)
+        self.plan_totals(planner, [source, destination], fusion)
+    }
+}
+
+impl Reduction {
+    /// Plans for a source and a destination that are declared, with these dimensions.
+    pub(super) fn plan_totals(
+        &self,
+        planner: &mut Planner,
+        tensors: [Tensor; 2],
+        fusion: Fusion,
+    ) -> Result<Box<dyn Plan>> {
+        let (&Self { algorithm, power, epsilon, .. }, whole) = (self, self.source.dims());
+        let row = reduced_box(whole, self.destination.dims())?;
+        let views = tensors.into_iter().chain(fusion.operands).map(View::from).collect();
+        rows(planner, Total { algorithm, power, epsilon, epilogue: fusion.epilogue }, whole, &row, views)
     }
 }
 

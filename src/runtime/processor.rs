@@ -32,11 +32,6 @@ impl Isa {
         Ok(())
     }
 
-    /// Whether kernels of this level may use VBMI, which some processors with bf16 instructions lack.
-    pub fn permutes_bytes(self) -> bool {
-        self >= Self::Avx512Bf16 && is_x86_feature_detected!("avx512vbmi")
-    }
-
     /// Whether kernels of this level may use VPOPCNTDQ, which some processors with VNNI lack.
     pub fn counts_bits(self) -> bool {
         self >= Self::Avx512Vnni && is_x86_feature_detected!("avx512vpopcntdq")

@@ -1,7 +1,7 @@
 //! From a tile's sums to memory.
 
 use super::cursor::{Cursor, Spot};
-use super::{COLUMNS, DESTINATION, OPERANDS, ROWS};
+use super::{COLUMNS, DESTINATION, OPERANDS, ROWS, along};
 use crate::jit::{Address, Vector};
 use crate::kernel::epilogue::Epilogue;
 
@@ -22,7 +22,7 @@ pub fn finish<'a>(cursor: &Cursor<'a>, mut sums: Vec<(Spot, Vector<'a>)>, first:
         let spots: Vec<Spot> = sums.iter().map(|sum| sum.0).collect();
         let load = |operand: usize, value: usize| cursor.load(OPERANDS + operand, spots[value], false);
         let mean = |(value, (_, sum)): (usize, (Spot, Vector<'a>))| {
-            let sum = if integer && !stays_integer { sum.into_float() } else { sum };
+            let sum = if integer && !stays_integer { sum.into_float() } else { along::in_order(cursor, sum) };
             let divisor = divisors.iter().map(|&table| load(table, value)).reduce(|left, right| left * right);
             divisor.into_iter().fold(sum, |sum, divisor| sum / divisor)
         };
@@ -42,5 +42,5 @@ pub fn finish<'a>(cursor: &Cursor<'a>, mut sums: Vec<(Spot, Vector<'a>)>, first:
 /// Whether a tensor is the same all over a tile.
 pub fn is_uniform(cursor: &Cursor, tensor: usize) -> bool {
     let steps = cursor.window.tensors[tensor].steps;
-    [steps[ROWS], steps[COLUMNS]] == [[0; 3]; 2]
+    steps[COLUMNS] == [0; 3] && (steps[ROWS] == [0; 3] || cursor.band.rows == 1)
 }

@@ -1,12 +1,16 @@
 //! The sliding window: each output combines the inputs under its taps, channel by channel.
 //!
-//! A kernel knows nothing of strides, dilation or padding. It loops over as many taps as each call says, and along a
+//! A kernel knows nothing of strides, dilation or padding. It loops over as many taps as each record says, and along a
 //! row it is given the terms of each tile with those in the padding left out. The same tiles therefore serve
 //! convolution and pooling in both directions.
 
+mod along;
+mod bundles;
 mod cursor;
 mod finish;
+mod overlap;
 mod packed;
+mod registers;
 mod tile;
 
 use crate::jit::{Asm, Generator};
@@ -14,6 +18,9 @@ use crate::kernel::epilogue::Epilogue;
 use crate::memory::DataType;
 use crate::runtime::Isa;
 use cursor::Cursor;
+use packed::Packed;
+pub use packed::input_registers;
+use registers::Registers;
 
 /// The places of a kernel's tensors. Operand `n` of a formula is tensor `OPERANDS + n`.
 pub const SOURCE: usize = 0;
@@ -38,8 +45,22 @@ pub const MOST_SPANS: usize = 8;
 
 /// The words that a kernel receives.
 pub mod argument {
-    /// Groups of channels: at least one.
+    /// For each of [`super::Window::groups`], how many there are.
     pub const GROUPS: usize = 0;
+    /// The first record, and then the end of the last.
+    pub const RECORDS: usize = 2;
+    /// Room for [`super::Formula::packed_bytes`].
+    pub const PACKED_WEIGHTS: usize = 4;
+    /// 1 to go down the rows, and -1 to go up.
+    pub const DIRECTION: usize = 5;
+    /// For each tensor, its address at the first group. Then where to start on each of [`super::Window::fetched`].
+    pub const POINTERS: usize = 6;
+}
+
+/// The words that describe rows with the same taps.
+pub mod record {
+    /// Which of [`super::Window::bands`] covers them.
+    pub const BAND: usize = 0;
     /// At least one.
     pub const ROW_TILES: usize = 1;
     /// The bits that a maximum starts from.
@@ -48,8 +69,8 @@ pub mod argument {
     pub const TAPS: usize = 3;
     /// For each span, its tiles.
     pub const COLUMN_TILES: usize = TAPS + super::AXES;
-    /// For each tensor, its address at the first group and the first tile's origin.
-    pub const POINTERS: usize = COLUMN_TILES + super::MOST_SPANS;
+    /// For each tensor, the bytes from its address to the first tile's origin.
+    pub const OFFSETS: usize = COLUMN_TILES + super::MOST_SPANS;
 }
 
 /// The number of a tap is the address of its weight, which is never read.
@@ -93,6 +114,15 @@ pub struct Mixing {
     pub selectors: usize,
 }
 
+/// The lanes are f32 pixels of a row rather than channels. Only the inputs inside the image are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Along {
+    /// Inputs from lane to lane: 1 or 2.
+    pub stride: usize,
+    /// The operand that lies as a row of the source does, and is zero outside the image.
+    pub inside: usize,
+}
+
 /// What a window computes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Formula {
@@ -102,6 +132,7 @@ pub struct Formula {
     pub keeps_whole_numbers: bool,
     /// For groups of several channels within a vector.
     pub mixing: Option<Mixing>,
+    pub along: Option<Along>,
     /// Operands that multiply each input of a sum.
     pub multipliers: Vec<usize>,
     /// Operands whose product divides each result, before the epilogue.
@@ -109,6 +140,8 @@ pub struct Formula {
     pub epilogue: Epilogue,
     /// The bits of the maximum of no inputs.
     pub lowest: u32,
+    /// For a sum or a maximum: outputs share what their windows have in common. A tile holds a register for each input.
+    pub overlaps: bool,
 }
 
 /// A tile along a row.
@@ -133,28 +166,32 @@ pub struct Tensor {
     pub steps: [Position; AXES],
 }
 
-/// Loops over tiles of rows, tiles of columns and groups of channels.
+/// Tiles of one height.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Band {
+    /// For each axis whose taps are looped over, the move from one tap to the next.
+    pub tap_steps: [Option<Position>; AXES],
+    /// Rows in a tile.
+    pub rows: usize,
+    /// From one tile of rows to the next.
+    pub row_advance: Position,
+    /// From left to right.
+    pub spans: Vec<Span>,
+}
+
+/// Loops over groups of channels, records, tiles of rows and tiles of columns.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Window {
     pub formula: Formula,
     pub tensors: Vec<Tensor>,
     /// Channels in a vector.
     pub lanes: usize,
-    /// Channels in a group.
-    pub channels: usize,
-    /// For each axis whose taps are looped over, the move from one tap to the next.
-    pub tap_steps: [Option<Position>; AXES],
-    /// Rows in a tile.
-    pub rows: usize,
+    /// Channels in a whole group, and in the one after those. Either may be none.
+    pub groups: [usize; 2],
     /// From one row of a tile to the next.
     pub row_step: Position,
-    /// From one tile of rows to the next.
-    pub row_advance: Position,
-    /// The loop over groups is outside those over tiles, rather than inside.
-    pub groups_outside: bool,
-    /// From left to right.
-    pub spans: Vec<Span>,
-    /// Tensors with channels last whose next rows [`Operation::Correlate`] fetches, in the order of their addresses.
+    pub bands: Vec<Band>,
+    /// Tensors with channels last whose next rows the last band fetches, in the order of their addresses.
     pub fetched: Vec<usize>,
 }
 
@@ -188,11 +225,24 @@ impl Arithmetic {
 }
 
 impl Formula {
+    /// Room for the weights of a group, of so many vectors and taps, in the form that the products take.
+    pub fn packed_bytes(&self, vectors: usize, taps: usize) -> usize {
+        // A tap is in two bundles at most.
+        usize::from(self.arithmetic.is_packed()) * 2 * taps * vectors * 64
+    }
+
     /// Vector registers that taking in one input needs, besides the sums and the factors.
     pub fn working_registers(&self, isa: Isa) -> usize {
         let for_product = usize::from(isa == Isa::Sse41 || self.arithmetic == Arithmetic::Integer);
         let for_product = for_product + usize::from(self.mixing.is_some());
         match self.operation {
+            _ if self.along.is_some() => {
+                if isa >= Isa::Avx512 {
+                    4
+                } else {
+                    6
+                }
+            }
             Operation::Products { zero_points } => 1 + for_product + usize::from(zero_points.is_some()),
             Operation::Correlate { .. } => 1 + for_product,
             Operation::Sum | Operation::Maximum { indices: None } => 2,
@@ -203,33 +253,37 @@ impl Formula {
 
 impl Generator for Window {
     fn emit(&self, asm: &Asm) {
-        let cursor = Cursor::new(asm, self);
-        let groups = |body: &mut dyn FnMut()| cursor.walk(argument::GROUPS, &|tensor| tensor.group_step, body);
-        let image = |tile: &mut dyn FnMut(&Span)| {
-            let row_advance = |tensor: &Tensor| distance(tensor.steps[ROWS], self.row_advance);
-            cursor.walk(argument::ROW_TILES, &row_advance, &mut || {
-                cursor.returning(&|tensor| tensor.steps[COLUMNS][INPUT] | tensor.steps[COLUMNS][OUTPUT], &mut || {
-                    for (index, span) in self.spans.iter().enumerate() {
-                        let advance = |tensor: &Tensor| distance(tensor.steps[COLUMNS], span.advance);
-                        cursor.advance(argument::COLUMN_TILES + index, &advance, &mut || tile(span));
-                    }
-                });
-            });
-        };
+        let registers = Registers::new(asm, self);
         let words = if self.formula.arithmetic == Arithmetic::Bytes { self.lanes / 4 } else { self.lanes };
-        asm.narrowed(words, || match self.formula.operation {
-            Operation::Correlate { totals } => {
-                let streams: Vec<_> = self.fetched.iter().map(|&tensor| cursor.stream(tensor)).collect();
-                let image = |tile: &mut dyn FnMut(&Span)| {
-                    image(&mut |span| {
-                        streams.iter().for_each(|stream| stream.fetch(asm, self, span));
+        for (kind, &channels) in self.groups.iter().enumerate().filter(|(_, channels)| **channels > 0) {
+            let band = |band| rows(&Cursor { asm, window: self, band, channels, registers: &registers });
+            registers.advance(asm.argument(argument::GROUPS + kind), &|tensor| tensor.group_step, &mut || {
+                asm.narrowed(words, || registers.each_record(band));
+            });
+        }
+    }
+}
+
+/// Emits the loops over the tiles of a record.
+fn rows(cursor: &Cursor) {
+    let Cursor { window, band, registers, .. } = *cursor;
+    let image = |tile: &mut dyn FnMut(&Span)| {
+        let row_advance = |tensor: &Tensor| distance(tensor.steps[ROWS], band.row_advance);
+        registers.each_row(&row_advance, &mut || {
+            registers.returning(&|tensor| tensor.steps[COLUMNS][INPUT] | tensor.steps[COLUMNS][OUTPUT], &mut || {
+                for (index, span) in band.spans.iter().enumerate() {
+                    let advance = |tensor: &Tensor| distance(tensor.steps[COLUMNS], span.advance);
+                    registers.advance(registers.word(record::COLUMN_TILES + index), &advance, &mut || {
+                        cursor.fetch(span);
                         tile(span);
                     });
-                };
-                groups(&mut || tile::correlate(&cursor, totals, image));
-            }
-            _ if self.groups_outside => groups(&mut || image(&mut |span| tile::combine(&cursor, span))),
-            _ => image(&mut |span| groups(&mut || tile::combine(&cursor, span))),
+                }
+            });
         });
+    };
+    if let Operation::Correlate { totals } = window.formula.operation {
+        return tile::correlate(cursor, totals, image);
     }
+    let packed = window.formula.arithmetic.is_packed().then(|| Packed::new(cursor));
+    image(&mut |span| tile::combine(cursor, span, packed.as_ref()));
 }

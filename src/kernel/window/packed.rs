@@ -1,155 +1,192 @@
 //! Products of 8-bit integers, four to an instruction, and of bf16, two: of as many taps, or channels of a group.
 //!
-//! For taps, each lane of a ring holds the last four inputs of its channel. An output puts in those that it is the first to
-//! need, over older ones, and takes the weights rotated to match. The instruction wants unsigned inputs, so signed ones
-//! are raised by 128. That shift and the zero point stand in for the padding, and their products are subtracted last.
+//! A record first packs its weights, in the order in which tiles use them. The instruction for integers wants unsigned
+//! inputs, so signed ones are raised by 128. That shift and the zero point stand in for the padding, and the sums start
+//! from minus their products.
 
+use super::bundles::{Bundling, Held};
 use super::cursor::{Cursor, Spot};
 use super::tile::{Grid, indices};
-use super::{INPUT, MEMBERS, OPERANDS, OUTPUT, Operation, SOURCE, Span, TAP, WEIGHTS};
-use crate::jit::{Address, Bits, BytePlaces, Vector};
+use super::{DEPTH, INPUT, MEMBERS, OPERANDS, Operation, SOURCE, Span, TAP, WEIGHTS, argument};
+use crate::jit::{Address, Bits, Operand, Scalar, Source, Vector};
 use crate::memory::DataType;
 
-/// What a place of a ring holds.
-#[derive(Clone, Copy, PartialEq)]
-enum Held {
-    Nothing,
-    Padding,
-    Input(isize),
-}
-
-/// An output, the place of its first tap in the ring, and what it must put in first.
-struct Turn {
-    output: isize,
-    rotation: usize,
-    insertions: Vec<(usize, Held)>,
-}
-
-/// Orders the outputs so that each finds as many of its inputs in the ring as can be.
-fn turns(span: &Span, taps: &[isize]) -> Vec<Turn> {
-    let mut wanted: Vec<_> = span.outputs.iter().map(|&output| (output, [Held::Padding; 4])).collect();
-    for term in &span.terms {
-        if let (Ok(output), Ok(tap)) = (span.outputs.binary_search(&term[OUTPUT]), taps.binary_search(&term[TAP])) {
-            wanted[output].1[tap] = Held::Input(term[INPUT]);
-        }
-    }
-    let (mut ring, mut turns) = ([Held::Nothing; 4], Vec::new());
-    loop {
-        let missing = |&(index, rotation): &(usize, usize)| {
-            let places = (0..taps.len()).zip(wanted[index].1).map(move |(tap, held)| ((tap + rotation) % 4, held));
-            places.filter(move |&(place, held)| ring[place] != held)
-        };
-        let choices = (0..wanted.len()).flat_map(|index| (0..4).map(move |rotation| (index, rotation)));
-        let Some(choice) = choices.min_by_key(|choice| missing(choice).count()) else { return turns };
-        let insertions: Vec<_> = missing(&choice).collect();
-        insertions.iter().for_each(|&(place, held)| ring[place] = held);
-        turns.push(Turn { output: wanted.remove(choice.0).0, rotation: choice.1, insertions });
-    }
-}
+const VECTOR_BYTES: usize = 64;
 
 pub struct Packed<'c, 'a> {
     cursor: &'c Cursor<'a>,
-    places: BytePlaces<'a>,
-    /// For each vector, the sum of the shift's products. Empty if there is no shift.
-    corrections: Vec<Vector<'a>>,
+    /// Bytes in an element.
+    size: usize,
+    bundling: Bundling,
+    /// For each place of each set of weights, its tap and member.
+    patterns: Vec<Vec<Option<(isize, isize)>>>,
+    /// What stands for zero, as [`Self::load`] gives it.
+    padding: Option<Address>,
+    /// For each vector, what the sums start from. Empty if there is no shift.
+    starts: Vec<Address>,
 }
 
 impl<'c, 'a> Packed<'c, 'a> {
+    /// Emits the packing of the weights.
     pub fn new(cursor: &'c Cursor<'a>) -> Self {
-        let mut packed = Self { cursor, places: cursor.asm.byte_places(), corrections: Vec::new() };
-        if packed.is_signed() || packed.zero_points().is_some() {
-            packed.corrections = (0..cursor.vectors()).map(|_| cursor.asm.zero()).collect();
-        }
+        let (asm, size) = (cursor.asm, cursor.window.tensors[SOURCE].data_type.size());
+        let bundling = Bundling::new(&cursor.band.spans, 4 / size);
+        let (patterns, covering): (Vec<Vec<_>>, _) = match cursor.window.formula.mixing {
+            Some(mixing) => {
+                let members =
+                    |first: usize, tap| (first..first + 4 / size).map(|member| Some((tap, member as isize))).collect();
+                let taps = indices(cursor.band.spans.iter().flat_map(|span| &span.terms), TAP);
+                let firsts = (0..mixing.width).step_by(4 / size);
+                (firsts.flat_map(|first| taps.iter().map(move |&tap| members(first, tap))).collect(), usize::MAX)
+            }
+            None => {
+                let patterns = bundling.patterns().into_iter();
+                (patterns.map(|taps| taps.iter().map(|tap| Some(((*tap)?, 0))).collect()).collect(), bundling.count())
+            }
+        };
+        let mut packed = Self { cursor, size, bundling, patterns, padding: None, starts: Vec::new() };
+        let order = packed.order();
+        packed.padding = packed.shift(&order).map(Vector::set_aside);
+        let shifts = packed.padding.map(|shift| packed.zip_all(&[Source::Memory(shift); 4])).unwrap_or_default();
+        let corrections: Vec<Vector> = shifts.iter().map(|_| asm.zero()).collect();
+        let step = cursor.window.tensors[WEIGHTS].steps[MEMBERS][TAP];
+        packed.each_iteration(&mut |to| {
+            for (index, pattern) in packed.patterns.iter().enumerate() {
+                let load = |(tap, member)| packed.load(WEIGHTS, 0, [0, tap, 0], member * step, &order);
+                let places: Vec<_> = pattern.iter().map(|place| place.map_or_else(|| asm.zero(), load)).collect();
+                for (vector, weights) in
+                    packed.zip_all(&places.iter().map(|place| place.source(asm)).collect::<Vec<_>>()).iter().enumerate()
+                {
+                    weights.save(packed.weights(to, index, vector));
+                    if let Some(correction) = corrections.get(vector).filter(|_| index < covering) {
+                        correction.add_quad_products(&shifts[vector], weights);
+                    }
+                }
+            }
+        });
+        packed.starts = corrections.into_iter().map(|sum| asm.zero().integer_subtract(sum).set_aside()).collect();
         packed
     }
 
-    fn is_signed(&self) -> bool {
-        self.cursor.window.tensors[SOURCE].data_type == DataType::S8
+    pub fn start(&self, vector: usize) -> Option<Vector<'a>> {
+        self.starts.get(vector).map(|&start| self.cursor.asm.vector(start))
     }
 
-    fn zero_points(&self) -> Option<usize> {
-        let Operation::Products { zero_points } = self.cursor.window.formula.operation else { return None };
-        zero_points.map(|operand| OPERANDS + operand)
+    /// Takes in all terms of a tile.
+    pub fn take(&self, span: &Span, sums: &Grid<'a>) {
+        match self.cursor.window.formula.mixing {
+            Some(mixing) => self.each_iteration(&mut |weights| self.take_members(span, mixing.width, weights, sums)),
+            None => {
+                let order = self.order();
+                self.each_iteration(&mut |weights| self.take_taps(span, &order, weights, sums));
+            }
+        }
+    }
+
+    /// Emits `body` inside the loops over taps, with a pointer to that iteration's packed weights.
+    fn each_iteration(&self, body: &mut dyn FnMut(&Scalar)) {
+        let (cursor, asm) = (self.cursor, self.cursor.asm);
+        let pointer = asm.scalar(asm.argument(argument::PACKED_WEIGHTS));
+        cursor.repeat_taps(if cursor.window.formula.mixing.is_some() { DEPTH } else { MEMBERS }, &mut || {
+            body(&pointer);
+            asm.advance(&pointer, self.patterns.len() * cursor.vectors() * VECTOR_BYTES);
+        });
+    }
+
+    fn weights(&self, pointer: &Scalar, pattern: usize, vector: usize) -> Address {
+        pointer.at((pattern * self.cursor.vectors() + vector) * VECTOR_BYTES)
+    }
+
+    /// Zips work within quarters, so each quarter is first given four channels of every vector.
+    fn order(&self) -> Vector<'a> {
+        let word = |lane: usize| (lane % 4 / self.size * 4 + lane / 4) * self.size + lane % self.size;
+        self.cursor.asm.vector(self.cursor.asm.constant(&std::array::from_fn::<_, 16, _>(|lane| word(lane) as u32)))
+    }
+
+    /// All the group's channels, `further` bytes on from a place in the tile, in the [`Self::order`].
+    fn load(&self, tensor: usize, row: usize, column: [isize; 3], further: isize, order: &Vector) -> Vector<'a> {
+        let (cursor, spot) = (self.cursor, Spot { vector: 0, row, column });
+        let vectors = cursor.window.tensors[tensor].vectors.iter().zip(0..cursor.vectors());
+        let pieces = |start: Address| {
+            vectors.map(move |(at, vector)| (start.offset(further + at), self.size * cursor.lanes(vector)))
+        };
+        cursor.with_address(tensor, spot, |start| cursor.asm.load_pieces(pieces(start))).select_lanes(order)
     }
 
     fn unsigned(&self, bytes: Vector<'a>) -> Vector<'a> {
-        if self.is_signed() { bytes ^ Bits(0x8080_8080) } else { bytes }
+        if self.cursor.window.tensors[SOURCE].data_type == DataType::S8 { bytes ^ Bits(0x8080_8080) } else { bytes }
     }
 
-    /// In every byte of a lane, what stands for zero.
-    fn shift(&self, vector: usize) -> Vector<'a> {
-        let load = |tensor| self.cursor.load(tensor, Spot { vector, ..Spot::default() }, true);
-        let spread = |values: Vector<'a>| values.shuffle_bytes(std::array::from_fn(|byte| byte as u8 & !3));
-        self.unsigned(self.zero_points().map(load).map_or_else(|| self.cursor.asm.zero(), spread))
-    }
-
-    /// The bytes that lie `further` on from a spot.
-    fn load(&self, tensor: usize, spot: Spot, further: isize) -> Vector<'a> {
-        let load = |address: Address| {
-            self.cursor.asm.load_for_insertion(address.offset(further), self.cursor.lanes(spot.vector))
+    /// What stands for zero, if it is not zero.
+    fn shift(&self, order: &Vector) -> Option<Vector<'a>> {
+        let (cursor, asm) = (self.cursor, self.cursor.asm);
+        let Operation::Products { zero_points: Some(operand) } = cursor.window.formula.operation else {
+            return (cursor.window.tensors[SOURCE].data_type == DataType::S8).then(|| self.unsigned(asm.zero()));
         };
-        self.cursor.with_address(tensor, spot, load)
+        let bytes = asm.stack(VECTOR_BYTES);
+        for vector in 0..cursor.vectors() {
+            let values = cursor.load(OPERANDS + operand, Spot { vector, ..Spot::default() }, true);
+            values.store_integers(cursor.window.tensors[SOURCE].data_type, bytes + 16 * vector, 16);
+        }
+        Some(self.unsigned(asm.vector(bytes).select_lanes(order)))
     }
 
-    /// Up to four weights in each lane, from the (tap, member) pairs. They are counted for the correction.
-    fn weights(&self, vector: usize, places: impl Iterator<Item = (isize, isize)>) -> Vector<'a> {
-        let (weights, step) = (self.cursor.asm.zero(), self.cursor.window.tensors[WEIGHTS].steps[MEMBERS][TAP]);
-        for (place, (tap, member)) in places.enumerate() {
-            let spot = Spot { vector, row: 0, column: [0, tap, 0] };
-            self.places.insert(&weights, place, &self.load(WEIGHTS, spot, member * step));
-        }
-        if let Some(correction) = self.corrections.get(vector) {
-            correction.add_quad_products(&self.shift(vector), &weights);
-        }
-        weights
+    /// Two places side by side: for bf16 each vector's lanes, and for bytes those of every two vectors.
+    fn couple(&self, first: Source, second: Source) -> Vec<Vector<'a>> {
+        let halves = 0..self.cursor.vectors().div_ceil(2 / self.size);
+        halves.map(|half| self.cursor.asm.zip_small(self.size, half > 0, first, second)).collect()
     }
 
-    /// The weights of a tap for the members from `first` on that share a lane.
-    fn weights_of_members(&self, vector: usize, tap: isize, first: isize) -> Vector<'a> {
-        let (cursor, spot) = (self.cursor, Spot { vector, row: 0, column: [0, tap, 0] });
-        if cursor.window.formula.arithmetic.is_integer() {
-            return self.weights(vector, (first..first + 4).map(|member| (tap, member)));
-        }
-        let step = cursor.window.tensors[WEIGHTS].steps[MEMBERS][TAP];
-        let load = |at: Address, member| {
-            cursor.asm.load_integers(DataType::Bf16, at.offset(member * step), cursor.lanes(vector))
-        };
-        cursor.with_address(WEIGHTS, spot, |at| load(at, first) | load(at, first + 1) << 16)
+    /// One vector's lanes, from the couples of four bytes.
+    fn quad(&self, [first, second]: [&[Vector]; 2], vector: usize) -> Vector<'a> {
+        self.cursor.asm.zip_small(2, vector % 2 == 1, &first[vector / 2], &second[vector / 2])
+    }
+
+    /// For each vector, the places of a bundle side by side in each lane.
+    fn zip_all(&self, places: &[Source]) -> Vec<Vector<'a>> {
+        let first = self.couple(places[0], places[1]);
+        let [_, _, third, fourth] = *places else { return first };
+        let second = self.couple(third, fourth);
+        (0..self.cursor.vectors()).map(|vector| self.quad([&first, &second], vector)).collect()
+    }
+
+    fn multiply(&self, sum: &Vector, inputs: &Vector, weights: impl Operand) {
+        if self.size == 1 { sum.add_quad_products(inputs, weights) } else { sum.add_bf16_products(inputs, weights) }
     }
 
     /// Takes in all members of groups of `width` channels, for one iteration of the other loops over taps.
-    pub fn take_members(&self, span: &Span, width: usize, sums: &Grid<'a>) {
-        let (cursor, asm, taps) = (self.cursor, self.cursor.asm, indices(&span.terms, TAP));
-        let size = cursor.window.tensors[SOURCE].data_type.size();
-        let multiply = |sum: &Vector, inputs: &Vector, weights: &Vector| match size {
-            1 => sum.add_quad_products(inputs, weights),
-            _ => sum.add_bf16_products(inputs, weights),
-        };
-        let firsts = (0..width).step_by(4 / size);
+    fn take_members(&self, span: &Span, width: usize, pointer: &Scalar, sums: &Grid<'a>) {
+        let (cursor, asm, size) = (self.cursor, self.cursor.asm, self.size);
+        let (taps, firsts) = (indices(&span.terms, TAP), (0..width).step_by(4 / size));
         for (first, vector) in firsts.flat_map(|first| (0..cursor.vectors()).map(move |vector| (first, vector))) {
             let words: [u32; 16] = std::array::from_fn(|lane| ((lane / width * width + first) * size / 4) as u32);
             let selectors = asm.vector(asm.constant(&words));
-            for taps in taps.chunks(4) {
-                let weights = |&tap: &isize| self.weights_of_members(vector, tap, first as isize);
-                let weights: Vec<Vector> = taps.iter().map(weights).collect();
-                let terms = || {
-                    span.terms.iter().filter_map(|term| Some((*term, &weights[taps.binary_search(&term[TAP]).ok()?])))
-                };
-                let inputs = indices(span.terms.iter().filter(|term| taps.contains(&term[TAP])), INPUT);
-                for row in 0..cursor.window.rows {
-                    for &input in &inputs {
+            let patterns = self.patterns.iter().map(|pattern| pattern[0]).enumerate();
+            let patterns =
+                patterns.filter_map(|(index, place)| Some((index, place.filter(|place| place.1 == first as isize)?.0)));
+            let patterns: Vec<_> = patterns.filter(|(_, tap)| self.padding.is_some() || taps.contains(tap)).collect();
+            for patterns in patterns.chunks(4) {
+                let load = |&(index, tap)| (tap, asm.vector(self.weights(pointer, index, vector)));
+                let weights: Vec<(isize, Vector)> = patterns.iter().map(load).collect();
+                let weight = |tap| weights.iter().find(|weight| weight.0 == tap).map(|weight| &weight.1);
+                let terms = || span.terms.iter().filter(|term| weight(term[TAP]).is_some());
+                for row in 0..cursor.band.rows {
+                    for input in indices(terms(), INPUT) {
                         let load = |address| asm.load_bytes(address, size * cursor.lanes(vector));
                         let bytes = cursor.with_address(SOURCE, Spot { vector, row, column: [input, 0, 0] }, load);
                         let members = self.unsigned(bytes).select_lanes(&selectors);
-                        for (column, weights) in terms().filter(|(term, _)| term[INPUT] == input) {
-                            multiply(sums.at(Spot { vector, row, column }), &members, weights);
+                        for (&column, weights) in terms()
+                            .filter(|term| term[INPUT] == input)
+                            .filter_map(|term| Some((term, weight(term[TAP])?)))
+                        {
+                            self.multiply(sums.at(Spot { vector, row, column }), &members, weights);
                         }
                     }
-                    for (&tap, weights) in taps.iter().zip(&weights).filter(|_| !self.corrections.is_empty()) {
-                        let is_padding = |output| !span.terms.iter().any(|term| term[TAP..] == [tap, output]);
+                    for (shift, (tap, weights)) in self.padding.iter().cycle().zip(&weights) {
+                        let is_padding = |output| !span.terms.iter().any(|term| term[TAP..] == [*tap, output]);
                         for &output in span.outputs.iter().filter(|&&output| is_padding(output)) {
-                            let sum = sums.at(Spot { vector, row, column: [0, tap, output] });
-                            sum.add_quad_products(&self.shift(vector), weights);
+                            let sum = sums.at(Spot { vector, row, column: [0, 0, output] });
+                            self.multiply(sum, &asm.broadcast_bytes(*shift, 4), weights);
                         }
                     }
                 }
@@ -158,36 +195,72 @@ impl<'c, 'a> Packed<'c, 'a> {
     }
 
     /// Takes in the terms of one iteration of the loops over taps.
-    pub fn take_taps(&self, span: &Span, sums: &Grid<'a>) {
-        let (asm, taps) = (self.cursor.asm, indices(&span.terms, TAP));
-        for taps in taps.chunks(taps.len().div_ceil(taps.len().div_ceil(4).max(1)).max(1)) {
-            let turns = turns(span, taps);
-            for vector in 0..self.cursor.vectors() {
-                let weights = self.weights(vector, taps.iter().map(|&tap| (tap, 0)));
-                let rotations = [weights.rotated(24), weights.rotated(16), weights.rotated(8), weights];
-                let rings: Vec<Vector> = (0..self.cursor.window.rows).map(|_| asm.zero()).collect();
-                for (turn, (row, ring)) in
-                    turns.iter().flat_map(|turn| std::iter::repeat(turn).zip(rings.iter().enumerate()))
-                {
-                    for &(place, held) in &turn.insertions {
-                        let Held::Input(input) = held else {
-                            self.places.fill(ring, place, &self.shift(vector));
-                            continue;
+    fn take_taps(&self, span: &Span, order: &Vector, pointer: &Scalar, sums: &Grid<'a>) {
+        let (cursor, asm) = (self.cursor, self.cursor.asm);
+        let mut bundles = self.bundling.bundles(span, if self.size == 1 { Held::Anything } else { Held::Padding });
+        bundles
+            .retain(|bundle| self.padding.is_some() || bundle.places.iter().any(|held| matches!(held, Held::Input(_))));
+        // The weights that are used most stay in the registers that the inputs leave.
+        let mut used: Vec<usize> = bundles.iter().flat_map(|bundle| &bundle.uses).map(|used| used.1).collect();
+        used.sort_unstable();
+        let mut reused: Vec<_> =
+            used.chunk_by(|a, b| a == b).filter(|uses| uses.len() * cursor.band.rows > 1).collect();
+        reused.sort_by_key(|uses| std::cmp::Reverse(uses.len()));
+        let reused = reused.iter().flat_map(|uses| (0..cursor.vectors()).map(|vector| (uses[0], vector)));
+        let room = asm.free_vectors().saturating_sub(input_registers(self.size, cursor.vectors()) - 1);
+        let load = |key: (usize, usize)| (key, asm.vector(self.weights(pointer, key.0, key.1)));
+        let held: Vec<_> = reused.take(room).map(load).collect();
+        let weights = |key: (usize, usize)| match held.iter().find(|held| held.0 == key) {
+            Some((_, weights)) => weights.source(asm),
+            None => Source::Memory(self.weights(pointer, key.0, key.1)),
+        };
+        for row in 0..cursor.band.rows {
+            let load = |held: Held| match (held, self.padding) {
+                (Held::Input(input), _) => self.unsigned(self.load(SOURCE, row, [input, 0, 0], 0, order)),
+                (Held::Padding, Some(shift)) => asm.vector(shift),
+                _ => asm.zero(),
+            };
+            // What the last bundle was made of: inputs for bf16, and couples for bytes.
+            let mut parts: Vec<(&[Held], Vec<Vector>)> = Vec::new();
+            for bundle in &bundles {
+                let wanted: Vec<&[Held]> = bundle.places.chunks(2 / self.size).collect();
+                let serves = |part: &[Held], wanted: &[Held]| {
+                    part.iter().zip(wanted).all(|(own, other)| own == other || *other == Held::Anything)
+                };
+                let kept = [0, 1].map(|half| parts.iter().map(|part| part.0).find(|part| serves(part, wanted[half])));
+                parts.retain(|part| kept.contains(&Some(part.0)));
+                let [first, second] = [0, 1].map(|half| {
+                    parts.iter().position(|part| serves(part.0, wanted[half])).unwrap_or_else(|| {
+                        let inputs: Vec<Vector> = wanted[half].iter().copied().map(load).collect();
+                        let made = if let [first, second] = &inputs[..] {
+                            self.couple(first.source(asm), second.source(asm))
+                        } else {
+                            inputs
                         };
-                        let input = self.load(SOURCE, Spot { vector, row, column: [input, 0, 0] }, 0);
-                        self.places.insert(ring, place, &self.unsigned(input));
+                        parts.push((wanted[half], made));
+                        parts.len() - 1
+                    })
+                });
+                for vector in 0..cursor.vectors() {
+                    let inputs = match self.size {
+                        1 => self.quad([&parts[first].1, &parts[second].1], vector),
+                        _ => asm.zip_small(2, vector > 0, &parts[first].1[0], &parts[second].1[0]),
+                    };
+                    for &(output, pattern) in &bundle.uses {
+                        self.multiply(
+                            sums.at(Spot { vector, row, column: [0, 0, output] }),
+                            &inputs,
+                            weights((pattern, vector)),
+                        );
                     }
-                    let sum = sums.at(Spot { vector, row, column: [0, 0, turn.output] });
-                    sum.add_quad_products(ring, &rotations[3 - turn.rotation]);
                 }
             }
         }
     }
+}
 
-    /// Subtracts the shift's products from a complete sum.
-    pub fn correct(&self, spot: Spot, sum: &Vector) {
-        if let Some(correction) = self.corrections.get(spot.vector) {
-            sum.modify(|sum| sum.integer_subtract(correction));
-        }
-    }
+/// Vector registers that bundles of inputs take, for elements of `size` bytes.
+pub fn input_registers(size: usize, vectors: usize) -> usize {
+    // The order, two inputs, and for bytes two couples. One more is for a bundle, or for a piece of an input.
+    3 + if size == 1 { 2 * vectors.div_ceil(2) } else { 1 }
 }

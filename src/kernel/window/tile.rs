@@ -1,10 +1,12 @@
 //! The arithmetic of one tile, with its sums in registers.
 
+use super::along::Reader;
 use super::cursor::{Cursor, Spot};
 use super::finish::{finish, is_uniform};
+use super::overlap;
 use super::packed::Packed;
-use super::{AXES, Arithmetic, DEPTH, DESTINATION, INPUT, MEMBERS, OPERANDS, OUTPUT, Operation, Position, SOURCE};
-use super::{Span, TAP, Tensor, WEIGHTS, argument, distance};
+use super::{Arithmetic, DESTINATION, INPUT, MEMBERS, OPERANDS, OUTPUT, Operation, Position, SOURCE};
+use super::{Span, TAP, WEIGHTS, record};
 use crate::jit::{Bits, Comparison, Operand, Vector};
 use crate::kernel::epilogue::Step;
 use crate::memory::{BinaryAlgorithm, DataType};
@@ -21,7 +23,7 @@ pub struct Grid<'a> {
 impl<'a> Grid<'a> {
     fn new(cursor: &Cursor, side: usize, columns: Vec<isize>, mut initial: impl FnMut(Spot) -> Vector<'a>) -> Self {
         let (vectors, mut cells) = (cursor.vectors(), Vec::new());
-        for (row, &index) in (0..cursor.window.rows).flat_map(|row| columns.iter().map(move |index| (row, index))) {
+        for (row, &index) in (0..cursor.band.rows).flat_map(|row| columns.iter().map(move |index| (row, index))) {
             let column = std::array::from_fn(|other| if other == side { index } else { 0 });
             cells.extend((0..vectors).map(|vector| Spot { vector, row, column }).map(|spot| (spot, initial(spot))));
         }
@@ -57,6 +59,7 @@ fn sweep<'a>(
     let keys = indices(&span.terms, side);
     // A partial vector is put together in a second register.
     let working = window.formula.working_registers(asm.isa()) - usize::from(window.formula.mixing.is_some());
+    let working = if window.formula.along.is_some() { 3 } else { working };
     let held = usize::from(matches!(window.formula.operation, Operation::Products { zero_points: Some(_) }));
     let working = working.max(held + 1 + usize::from(cursor.lanes(vector) < window.lanes));
     let room =
@@ -71,7 +74,7 @@ fn sweep<'a>(
         };
         let mut uses: Vec<_> = span.terms.iter().filter_map(with_factor).collect();
         uses.sort_by_key(|(spot, _)| spot.column[INPUT]);
-        for row in 0..window.rows {
+        for row in 0..cursor.band.rows {
             uses.iter_mut().for_each(|(spot, _)| spot.row = row);
             uses.chunk_by(|left, right| left.0.column[INPUT] == right.0.column[INPUT]).for_each(&mut *visit);
         }
@@ -79,7 +82,7 @@ fn sweep<'a>(
 }
 
 /// Calls `body` with an input: in memory if it is used once and needs no work, and otherwise in a register.
-fn with_input(
+pub fn with_input(
     cursor: &Cursor,
     uses: Uses,
     [zero_point, selectors]: [Option<&Vector>; 2],
@@ -106,7 +109,7 @@ fn selectors<'a>(cursor: &Cursor<'a>) -> Option<Vector<'a>> {
 }
 
 /// Takes `input` into a sum or a maximum.
-fn merge(cursor: &Cursor, sum: &Vector, input: &dyn Operand, weight: Option<&Vector>) {
+pub fn merge(cursor: &Cursor, sum: &Vector, input: &dyn Operand, weight: Option<&Vector>) {
     let formula = &cursor.window.formula;
     match (formula.operation, formula.arithmetic, weight) {
         (Operation::Maximum { .. }, Arithmetic::Float, _) => sum.raise(DataType::F32, input),
@@ -130,11 +133,11 @@ fn take_terms<'a>(cursor: &Cursor<'a>, span: &Span, sums: &Grid<'a>, winners: Op
     let first_number = numbered.then(|| cursor.first_tap_number());
     let mut factor = |spot| match first_number {
         Some(first) => Some(cursor.tap_number(first, spot)),
-        None => formula.operation.has_factors().then(|| cursor.load_weights(spot, integer)),
+        None => formula.operation.has_factors().then(|| cursor.load(WEIGHTS, spot, integer)),
     };
     let selectors = selectors(cursor);
     for vector in 0..cursor.vectors() {
-        let mut zero_point = None;
+        let (mut zero_point, reader) = (None, formula.along.map(|along| Reader::new(cursor, along, vector)));
         sweep(cursor, (span, vector), (TAP, &mut factor), &mut |uses| match (formula.operation, winners) {
             (Operation::Route { indices }, _) => {
                 let [input, chosen] = [(SOURCE, false), (OPERANDS + indices, true)]
@@ -161,22 +164,15 @@ fn take_terms<'a>(cursor: &Cursor<'a>, span: &Span, sums: &Grid<'a>, winners: Op
                 if let Operation::Products { zero_points: Some(operand) } = operation {
                     zero_point.get_or_insert_with(|| cursor.load(OPERANDS + operand, uses[0].0, integer));
                 }
-                with_input(cursor, uses, [zero_point.as_ref(), selectors.as_ref()], |input| {
-                    uses.iter().for_each(|&(spot, weight)| merge(cursor, sums.at(spot), input, weight));
-                });
+                let take = |input: &dyn Operand| {
+                    uses.iter().for_each(|&(spot, weight)| merge(cursor, sums.at(spot), input, weight))
+                };
+                match &reader {
+                    Some(reader) => take(&reader.load(uses[0].0)),
+                    None => with_input(cursor, uses, [zero_point.as_ref(), selectors.as_ref()], take),
+                }
             }
         });
-    }
-}
-
-/// Emits `body` inside the loops over taps along `axis` and those after it.
-fn repeat_taps(cursor: &Cursor, axis: usize, body: &mut dyn FnMut()) {
-    match (axis..AXES).find_map(|axis| Some((axis, cursor.window.tap_steps[axis]?))) {
-        None => body(),
-        Some((axis, along)) => {
-            let step = |tensor: &Tensor| distance(tensor.steps[axis], along);
-            cursor.walk(argument::TAPS + axis, &step, &mut || repeat_taps(cursor, axis + 1, body));
-        }
     }
 }
 
@@ -184,25 +180,37 @@ fn repeat_taps(cursor: &Cursor, axis: usize, body: &mut dyn FnMut()) {
 fn bias(cursor: &Cursor) -> Option<usize> {
     let formula = &cursor.window.formula;
     let is_float_sum = matches!(formula.operation, Operation::Products { .. })
-        && formula.arithmetic == Arithmetic::Float
+        && matches!(formula.arithmetic, Arithmetic::Float | Arithmetic::Pairs)
         && !formula.keeps_whole_numbers;
     let &Step::Binary(BinaryAlgorithm::Add, operand) = formula.epilogue.0.first()? else { return None };
     Some(OPERANDS + operand).filter(|&tensor| is_float_sum && is_uniform(cursor, tensor))
 }
 
-/// Computes and stores a tile of outputs.
-pub fn combine(cursor: &Cursor, span: &Span) {
+/// What a sum or a maximum starts from.
+pub fn identity<'a>(cursor: &Cursor<'a>, has_terms: bool) -> Vector<'a> {
     let (asm, formula) = (cursor.asm, &cursor.window.formula);
+    match formula.operation {
+        Operation::Maximum { .. } if has_terms => asm.broadcast_bytes(cursor.registers.word(record::FLOOR), 4),
+        Operation::Maximum { .. } => asm.vector(Bits(formula.lowest)),
+        _ => asm.zero(),
+    }
+}
+
+/// Computes and stores a tile of outputs.
+pub fn combine<'a>(cursor: &Cursor<'a>, span: &Span, packed: Option<&Packed<'_, 'a>>) {
+    let formula = &cursor.window.formula;
+    if formula.overlaps {
+        return overlap::combine(cursor, span);
+    }
     let first_term = |spot: Spot| span.terms.iter().find(|term| term[OUTPUT] == spot.column[OUTPUT]);
     let bias = bias(cursor);
     let load = |vector| bias.map(|bias| cursor.load(bias, Spot { vector, ..Spot::default() }, false));
     let biases: Vec<Vector> = (0..cursor.vectors()).filter_map(load).collect();
-    let sums = Grid::new(cursor, OUTPUT, span.outputs.clone(), |spot| match (formula.operation, bias) {
-        (Operation::Maximum { .. }, _) if first_term(spot).is_none() => asm.vector(Bits(formula.lowest)),
-        (Operation::Maximum { .. }, _) => asm.broadcast_bytes(asm.argument(argument::FLOOR), 4),
-        (_, Some(_)) => biases[spot.vector].copy(),
-        (_, None) => asm.zero(),
-    });
+    let start = |spot: Spot| {
+        let given = biases.get(spot.vector).map(Vector::copy).or_else(|| packed?.start(spot.vector));
+        given.unwrap_or_else(|| identity(cursor, first_term(spot).is_some()))
+    };
+    let sums = Grid::new(cursor, OUTPUT, span.outputs.clone(), start);
     drop(biases);
     let winners = if let Operation::Maximum { indices: Some(operand) } = formula.operation {
         let first = cursor.first_tap_number();
@@ -211,15 +219,11 @@ pub fn combine(cursor: &Cursor, span: &Span) {
     } else {
         None
     };
-    if formula.arithmetic.is_packed() {
-        let packed = Packed::new(cursor);
-        match formula.mixing {
-            Some(mixing) => repeat_taps(cursor, DEPTH, &mut || packed.take_members(span, mixing.width, &sums)),
-            None => repeat_taps(cursor, MEMBERS, &mut || packed.take_taps(span, &sums)),
+    match packed {
+        Some(packed) => packed.take(span, &sums),
+        None => {
+            cursor.repeat_taps(MEMBERS, &mut || take_terms(cursor, span, &sums, winners.as_ref().map(|(_, grid)| grid)))
         }
-        sums.cells.iter().for_each(|(spot, sum)| packed.correct(*spot, sum));
-    } else {
-        repeat_taps(cursor, MEMBERS, &mut || take_terms(cursor, span, &sums, winners.as_ref().map(|(_, grid)| grid)));
     }
     if let Some((tensor, winners)) = winners {
         winners.cells.into_iter().for_each(|(spot, winner)| cursor.store(tensor, spot, winner, true));
@@ -229,8 +233,9 @@ pub fn combine(cursor: &Cursor, span: &Span) {
 
 /// Keeps a sum for each tap while `image` emits the loops over tiles, then adds the sums to the weights.
 pub fn correlate(cursor: &Cursor, totals: usize, image: impl Fn(&mut dyn FnMut(&Span))) {
-    let (asm, window) = (cursor.asm, cursor.window);
-    let sums = Grid::new(cursor, TAP, indices(window.spans.iter().flat_map(|span| &span.terms), TAP), |_| asm.zero());
+    let asm = cursor.asm;
+    let sums =
+        Grid::new(cursor, TAP, indices(cursor.band.spans.iter().flat_map(|span| &span.terms), TAP), |_| asm.zero());
     let sums_of_outputs: Vec<_> = (0..cursor.vectors()).map(|_| asm.zero()).collect();
     let selectors = selectors(cursor);
     image(&mut |span| {

@@ -162,6 +162,14 @@ impl Line {
         }
     }
 
+    /// Of so many adjacent outputs, the most that lack a first input of their own.
+    pub fn unmatched(&self, outputs: usize) -> usize {
+        let interior = self.interior();
+        let trailing =
+            if self.run(self.outputs() - 1).taps == 0 { self.outputs().saturating_sub(interior.end) } else { 0 };
+        if self.period() > 1 || self.axis.spacing > 1 { outputs } else { outputs.min(interior.start + trailing) }
+    }
+
     /// The terms of `outputs`, counted from `origin`.
     fn terms(&self, outputs: impl Iterator<Item = usize>, origin: Position) -> Vec<Position> {
         let (step, back) = (self.tap_step(), origin.map(|index| -index));

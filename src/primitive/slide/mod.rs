@@ -3,8 +3,12 @@
 //! Vectors lie across channels. A thread takes one box of channels and pixels at a time, and a tensor whose channels
 //! are not adjacent, or whose type is costly to load, passes through a buffer of the size of a box.
 
+mod call;
+mod cost;
 mod execution;
 mod line;
+mod planar;
+mod separable;
 mod tile;
 mod tiling;
 mod view;
@@ -15,8 +19,8 @@ pub use view::{View, image_view, is_regular};
 
 use super::{Planner, Slot};
 use crate::jit::is_costly;
-use crate::kernel::window::{AXES, Arithmetic, COLUMNS, DEPTH, DESTINATION, Formula, INPUT, MEMBERS, OPERANDS, OUTPUT};
-use crate::kernel::window::{Operation, SOURCE, WEIGHTS};
+use crate::kernel::window::{AXES, Arithmetic, COLUMNS, DEPTH, DESTINATION, Formula, INPUT, MEMBERS, OPERANDS};
+use crate::kernel::window::{Operation, ROWS, SOURCE, WEIGHTS};
 use crate::memory::DataType;
 use crate::runtime::{Isa, Target};
 use std::ops::Range;
@@ -41,6 +45,7 @@ pub struct Job {
 struct Pass {
     formula: Formula,
     lines: [Line; AXES],
+    /// By the kernel's axes.
     interiors: [Range<usize>; AXES],
     /// What the kernels read and write.
     views: Vec<View>,
@@ -53,6 +58,8 @@ struct Pass {
     columns: Vec<Columns>,
     /// For [`Operation::Correlate`]: on each axis, a tap that meets every output.
     counted_taps: Option<[usize; AXES]>,
+    /// For each axis of the kernel, that of the image: the same, or with the one that is unrolled exchanged.
+    axes: [usize; AXES],
     /// As in [`crate::kernel::window::Window`].
     fetched: Vec<usize>,
 }
@@ -63,11 +70,14 @@ pub struct Slide {
     tiling: Tiling,
     batch: usize,
     parts: usize,
+    packed_weights: Slot,
+    /// Each group of channels ends next to the rows of another part.
+    shares_strides: bool,
 }
 
 impl Pass {
     fn new(formula: Formula, lines: [Line; AXES], views: Vec<View>, shared: [bool; 2]) -> Self {
-        let (outer, shape) = (vec![None; views.len()], Shape { lanes: 0, vectors: 1, rows: 1 });
+        let (outer, shape) = (vec![None; views.len()], Shape::default());
         let covering = |line: &Line| {
             let inside = line.run(0).at[1] as usize;
             (line.axis.stride == 0
@@ -77,7 +87,15 @@ impl Pass {
         let counted_taps = formula.operation.correlates().then(|| lines.each_ref().map(covering));
         let counted_taps =
             counted_taps.filter(|taps| !taps.contains(&None)).map(|taps| taps.map(Option::unwrap_or_default));
-        let interiors = lines.each_ref().map(Line::interior);
+        // A window of one column shares its inputs only with those above and below it.
+        let mut axes = [MEMBERS, DEPTH, ROWS, COLUMNS];
+        if let Some(axis) = (DEPTH..AXES)
+            .rfind(|&axis| lines[axis].axis.kernel > 1)
+            .filter(|_| !formula.operation.correlates() && formula.along.is_none())
+        {
+            axes.swap(axis, COLUMNS);
+        }
+        let interiors = axes.map(|axis| lines[axis].interior());
         Self {
             formula,
             lines,
@@ -88,8 +106,15 @@ impl Pass {
             shape,
             columns: Vec::new(),
             counted_taps,
+            axes,
             fetched: Vec::new(),
         }
+    }
+
+    /// Along an axis of the kernel.
+    #[inline]
+    fn line(&self, axis: usize) -> &Line {
+        &self.lines[self.axes[axis]]
     }
 
     fn is_buffer(&self, tensor: usize) -> bool {
@@ -106,7 +131,7 @@ impl Pass {
 
     /// Sends the tensors that kernels cannot use as they are through buffers.
     fn stage(&mut self, isa: Isa, lanes: usize, channels: usize) {
-        for index in 0..self.views.len() {
+        for index in (0..self.views.len()).filter(|_| self.formula.along.is_none()) {
             let view = &self.views[index];
             let is_in_loop =
                 index == SOURCE || index == if self.formula.operation.correlates() { DESTINATION } else { WEIGHTS };
@@ -115,7 +140,7 @@ impl Pass {
             let is_broadcast = view.lane_step() == 0 && !(is_narrow && is_in_loop);
             let is_spread = channels > 1 && !is_broadcast && !view.has_adjacent_channels();
             // Every member reads the source again, which pixels that share a few sets of the cache do not last for.
-            let pitch = view.steps[COLUMNS][INPUT] * self.lines[COLUMNS].advance()[INPUT];
+            let pitch = view.steps[self.axes[COLUMNS]][INPUT] * self.line(COLUMNS).advance()[INPUT];
             let is_reread = self.formula.mixing.is_some() && !self.formula.operation.correlates();
             let is_crowded = is_reread && pitch != 0 && pitch % 2048 == 0 && !self.formula.arithmetic.is_packed();
             let is_unfit = (2..lanes).contains(&view.block())
@@ -137,57 +162,6 @@ impl Pass {
 }
 
 impl Job {
-    /// A sum or a maximum over a large window is taken along one axis at a time, from the columns on.
-    fn passes(self) -> Vec<Pass> {
-        let Self { formula, lines, views, .. } = self;
-        let axes: Vec<usize> = (DEPTH..AXES).rev().filter(|&axis| lines[axis].axis.kernel > 1).collect();
-        let (mut apart, mut pixels) = (0.0, lines.iter().map(|line| line.extents()[INPUT] as f64).product::<f64>());
-        for line in axes.iter().map(|&axis| &lines[axis]) {
-            pixels *= line.outputs() as f64 / line.extents()[INPUT] as f64;
-            apart += pixels * (line.density() + 3.0);
-        }
-        let together: f64 = lines.iter().map(|line| line.outputs() as f64 * line.density()).product();
-        if formula.operation.has_factors()
-            || axes.len() < 2
-            || apart.partial_cmp(&together) != Some(std::cmp::Ordering::Less)
-        {
-            return vec![Pass::new(formula, lines, views, [false; 2])];
-        }
-        let data_type = match formula.arithmetic {
-            Arithmetic::Bytes => views[SOURCE].data_type,
-            Arithmetic::Integer => DataType::S32,
-            _ => DataType::F32,
-        };
-        let buffer = |side: usize| {
-            let steps =
-                std::array::from_fn(|axis| std::array::from_fn(|other| (axis != MEMBERS && other == side).into()));
-            View { data_type, block_step: data_type.size() as isize, steps, ..View::default() }
-        };
-        let pass = |(index, &axis): (usize, &usize)| {
-            let shared = [index > 0, index + 1 < axes.len()];
-            // The first pass also sees to the axes whose window is one pixel.
-            let is_own = |other: usize| other == axis || !shared[0] && !axes.contains(&other);
-            let side = |other: usize| if other > axis || !axes.contains(&other) { OUTPUT } else { INPUT };
-            let lines = std::array::from_fn(|other| {
-                if is_own(other) { lines[other] } else { Line::identity(lines[other].extents()[side(other)]) }
-            });
-            let (mut formula, mut views) = (formula.clone(), views.clone());
-            if shared[0] {
-                (formula.multipliers, views[SOURCE]) = (Vec::new(), buffer(INPUT));
-            }
-            if shared[1] {
-                (formula.divisors, formula.epilogue, views[DESTINATION]) =
-                    (Vec::new(), Default::default(), buffer(OUTPUT));
-                views[OPERANDS..]
-                    .iter_mut()
-                    .filter(|view| view.table.is_none())
-                    .for_each(|view| *view = View::default());
-            }
-            Pass::new(formula, lines, views, shared)
-        };
-        axes.iter().enumerate().map(pass).collect()
-    }
-
     pub fn plan(self, planner: &mut Planner) -> Slide {
         let (target, batch, channels, correlates) =
             (planner.target, self.batch, self.channels, self.formula.operation.correlates());
@@ -195,23 +169,26 @@ impl Job {
         let narrowest = self.formula.mixing.map_or(8, |mixing| mixing.width.max(8));
         let blocks = self.views[..WEIGHTS].iter().map(View::block).filter(|&block| block >= narrowest);
         let lanes = blocks.fold(widest.min(channels.next_power_of_two().max(4)), usize::min);
-        let channels_outside = !self.views[SOURCE].has_adjacent_channels() || self.views[SOURCE].block() > 1;
+        let is_along = self.formula.along.is_some();
+        let channels_outside =
+            !is_along && (!self.views[SOURCE].has_adjacent_channels() || self.views[SOURCE].block() > 1);
         let mut extents = self.lines.map(|line| line.outputs());
         let members = std::mem::replace(&mut extents[MEMBERS], channels);
 
         let mut passes = self.passes();
         passes.iter_mut().for_each(|pass| pass.stage(target.isa, lanes, channels));
-        let cycles = choose_shapes(&mut passes, target.isa, lanes, channels) / lanes as f64;
+        let cycles = cost::choose_shapes(&mut passes, planner, lanes, channels) / lanes as f64;
         let group = lanes * passes[0].shape.vectors;
         let views = passes.iter().flat_map(|pass| pass.views.iter().chain(pass.outer.iter().flatten()));
         let block = views.map(View::block).fold(group, usize::max);
         // Groups are evenly spaced only if none is a part of a block.
         let splits_blocks = passes.iter().flat_map(|pass| &pass.views).any(|view| view.block() > group);
-        let widths = passes.iter().flat_map(|pass| &pass.columns).filter(|columns| !columns.tiles.is_empty());
-        let width = widths.fold(1, |unit: usize, columns| {
-            (1..).map(|count| count * unit).find(|size| size % columns.width == 0).unwrap_or(unit)
-        });
-        let units = [if splits_blocks { group } else { block }, 1, 1, width];
+        let mut units = [if splits_blocks { group } else { block }, 1, 1, 1];
+        for (pass, columns) in passes.iter().flat_map(|pass| std::iter::repeat(pass).zip(&pass.columns)) {
+            let (unit, width) =
+                (&mut units[pass.axes[COLUMNS]], if columns.tiles.is_empty() { 1 } else { columns.width });
+            *unit = (1..).map(|count| count * *unit).find(|size| size % width == 0).unwrap_or(*unit);
+        }
         let mut sizes = std::array::from_fn(|dimension| extents[dimension].max(1).next_multiple_of(units[dimension]));
         if splits_blocks {
             sizes[MEMBERS] = units[MEMBERS];
@@ -239,36 +216,29 @@ impl Job {
         for pass in passes.iter_mut().rev() {
             let most = capacities(&pass.lines, outputs);
             for index in (0..pass.views.len()).rev().filter(|&index| pass.is_buffer(index)).collect::<Vec<_>>() {
-                let (buffer, bytes) = pass.views[index].buffer(pass.views[index].data_type, tiling.channels(), &most);
+                let view = &pass.views[index];
+                let (buffer, bytes) = match pass.outer[index] {
+                    Some(_) => view.buffer(view.data_type, tiling.channels(), &most),
+                    None => view.planes(group, tiling.channels(), &most),
+                };
                 let slot =
                     if index == DESTINATION && pass.shared[1] { handed_on } else { planner.scratch_each(parts, bytes) };
                 pass.views[index] = View { slot, ..buffer };
             }
             (outputs, handed_on) = (most.map(|extents| extents[INPUT]), pass.views[SOURCE].slot);
         }
-        Slide { isa: target.isa, passes, tiling, batch, parts }
+        let taps = passes[0].lines.iter().map(|line| line.axis.kernel).product();
+        let packed_weights = planner.scratch_each(parts, passes[0].formula.packed_bytes(passes[0].shape.vectors, taps));
+        Slide {
+            isa: target.isa,
+            passes,
+            tiling,
+            batch,
+            parts,
+            packed_weights,
+            shares_strides: !channels_outside && !correlates,
+        }
     }
-}
-
-/// Gives all passes tiles of the same number of vectors, and returns their cycles for a vector of outputs.
-fn choose_shapes(passes: &mut [Pass], isa: Isa, lanes: usize, channels: usize) -> f64 {
-    let candidates = [1, 2, 4, 8].into_iter().filter(|&vectors| vectors == 1 || vectors * lanes < channels + lanes);
-    let estimates = candidates.filter_map(|vectors| {
-        let shape = Shape { lanes, vectors, rows: 1 };
-        let best: Vec<_> = passes.iter().map(|pass| pass.best_rows(isa, shape)).collect::<Option<_>>()?;
-        // The last group has fewer vectors to keep the processor busy with.
-        let (whole, used) =
-            (channels.next_multiple_of(lanes * vectors) as f64, channels.next_multiple_of(lanes) as f64);
-        Some((shape, best.iter().map(|best| best.1).sum::<f64>() * (whole + used) / (2.0 * used), best))
-    });
-    let (shape, cycles, best) =
-        estimates.min_by(|left, right| left.1.total_cmp(&right.1)).expect("one vector always fits");
-    for (pass, (rows, _)) in passes.iter_mut().zip(best) {
-        pass.shape = Shape { rows, ..shape };
-        let heights = [1, rows].into_iter().take(rows.min(2));
-        pass.columns = heights.map(|rows| pass.columns(isa, Shape { rows, ..shape })).collect();
-    }
-    cycles
 }
 
 impl Slide {

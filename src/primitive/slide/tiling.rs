@@ -7,7 +7,8 @@ use std::ops::Range;
 
 /// A box's dimensions are the window's axes, with the channels in the place of the members, which are never cut.
 const CHANNELS: usize = MEMBERS;
-const CYCLES_PER_BOX: f64 = 150.0;
+const CYCLES_PER_BOX: f64 = 300.0;
+const CYCLES_PER_RECORD: f64 = 100.0;
 const CYCLES_PER_SHARED_PIXEL: f64 = 400.0;
 /// What starting to read somewhere else costs, in bytes read.
 const SEEK_BYTES: f64 = 256.0;
@@ -25,6 +26,15 @@ pub struct Piece {
     pub batch: usize,
     pub channels: Range<usize>,
     pub outputs: [Range<usize>; AXES],
+}
+
+impl Piece {
+    /// Whether this ends within so few rows of a later piece's end that the processor may fetch beyond that.
+    pub fn is_near(&self, later: &Self) -> bool {
+        const REACH: usize = 8;
+        let is_same_plane = (self.batch, &self.outputs[DEPTH]) == (later.batch, &later.outputs[DEPTH]);
+        is_same_plane && self.outputs[ROWS].end + REACH > later.outputs[ROWS].end
+    }
 }
 
 impl Tiling {
@@ -87,7 +97,7 @@ impl Work<'_> {
         let (mut buffered, mut streamed, mut moved) = (0.0, 0.0, 0.0);
         for pass in self.passes.iter().rev() {
             let extents = capacities(&pass.lines, outputs);
-            cycles += CYCLES_PER_BOX * (outputs[MEMBERS] * outputs[DEPTH]) as f64;
+            cycles += CYCLES_PER_BOX + CYCLES_PER_RECORD * (outputs[MEMBERS] * outputs[DEPTH]) as f64;
             for (index, view) in pass.views.iter().enumerate().filter(|(_, view)| view.lane_step() != 0) {
                 let (outer, elements) = (pass.outer[index].as_ref(), channels * view.pixels(&extents) as f64);
                 if pass.is_buffer(index) {
@@ -109,24 +119,20 @@ impl Work<'_> {
                     is_whole &= tiling.count(axis) == 1;
                 }
                 moved += elements * (size + if index <= DESTINATION { SEEK_BYTES / stretch } else { 0.0 });
-                // What is read in place must last only until the window has passed over it.
-                let mut live = extents;
-                if !pass.formula.operation.correlates() && pass.lines[ROWS].period() == 1 && view.block() == 1 {
-                    let depth = capacities(&pass.lines, [1; AXES])[DEPTH];
-                    live[DEPTH] = depth;
-                    if depth[INPUT] <= 1
-                        && tiling.extents[CHANNELS].is_multiple_of(pass.shape.lanes * pass.shape.vectors)
-                    {
-                        live[ROWS] = capacities(&pass.lines, [pass.shape.rows; AXES])[ROWS];
-                    }
-                }
-                streamed += if outer.is_some() { 0.0 } else { channels * size * view.pixels(&live) as f64 };
+                // The processor fetches lines for the groups to come, which must last until then.
+                let lasts = tiling.channels() > pass.shape.lanes * pass.shape.vectors && view.block() == 1;
+                streamed += if outer.is_none() && (lasts || pass.formula.operation.correlates()) {
+                    elements * size
+                } else {
+                    0.0
+                };
             }
             outputs = extents.map(|extents| extents[INPUT]);
         }
+        // What is read in place is fetched only a few groups early, so far less of it has to fit.
         let beyond = |bytes: f64, cache: usize| (bytes / cache as f64 - 0.75).clamp(0.0, 1.0);
         let spilling = buffered * beyond(buffered, self.target.l1_bytes) / 32.0
-            + (buffered + moved) * beyond(buffered + streamed, self.target.l2_bytes / 2) / 8.0;
+            + (buffered + moved) * beyond(buffered + streamed / 4.0, self.target.l2_bytes / 2) / 8.0;
         (cycles + moved / 32.0 + spilling, buffered + streamed)
     }
 

@@ -20,6 +20,8 @@ pub struct View {
     /// Stands in for the slot.
     pub table: Option<Arc<[f32]>>,
     pub data_type: DataType,
+    /// From the slot or the table to where the first element is, or would be.
+    pub start: isize,
     pub batch_step: isize,
     /// The logarithm of the channels in a block, which are adjacent.
     pub block_bits: u32,
@@ -119,7 +121,7 @@ impl View {
     #[inline]
     pub fn address(&self, run: &Execution, part: usize, batch: usize, channel: usize) -> isize {
         let start = self.table.as_ref().map_or(run.part(self.slot, part) as isize, |table| table.as_ptr() as isize);
-        start + batch as isize * self.batch_step + self.channel(channel)
+        start + self.start + batch as isize * self.batch_step + self.channel(channel)
     }
 
     /// Bytes from the first pixel to the one at `at`.
@@ -129,9 +131,9 @@ impl View {
     }
 
     /// As a kernel sees it, with groups of `group` channels in vectors of `lanes`.
-    pub fn tensor(&self, lanes: usize, group: usize) -> window::Tensor {
+    pub fn tensor(&self, lanes: usize, group: usize, axes: [usize; AXES]) -> window::Tensor {
         let vectors = (0..group).step_by(lanes).map(|channel| self.channel(channel)).collect();
-        let (data_type, steps) = (self.data_type, self.steps);
+        let (data_type, steps) = (self.data_type, axes.map(|axis| self.steps[axis]));
         window::Tensor { data_type, lane_step: self.lane_step(), vectors, group_step: self.channel(group), steps }
     }
 
@@ -155,6 +157,15 @@ impl View {
             bytes = bytes.saturating_mul(extents[axis][side].max(1));
         }
         (buffer, bytes)
+    }
+
+    /// As [`Self::buffer`], with a plane for each `group` channels.
+    pub fn planes(&self, group: usize, channels: usize, extents: &[[usize; 3]; AXES]) -> (Self, usize) {
+        let (plane, bytes) = self.buffer(self.data_type, group, extents);
+        (
+            Self { block_bits: group.ilog2(), block_step: bytes as isize, ..plane },
+            bytes.saturating_mul(channels.div_ceil(group)),
+        )
     }
 }
 

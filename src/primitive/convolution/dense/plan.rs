@@ -187,8 +187,7 @@ impl DensePlan {
             let is_planar = image.data_type() == DataType::F32 && image.block(1) == 1 && self.strides[0][WIDTH] == 1;
             return is_planar && self.sweeps.iter().all(Sweep::is_pointwise) && self.orientation == Orientation::Row;
         }
-        let skips_padding = 1 > 0
-            && !self.padding.is_present()
+        let skips_padding = !self.padding.is_present()
             && image.block(1) == 1
             && image.offset_along(1, 1) == 1
             && channels / pack > SHORT_DEPTH / 2

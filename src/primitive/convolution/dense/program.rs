@@ -189,7 +189,7 @@ impl Builder<'_> {
         let vectors = gemm.columns.div_ceil(isa.lanes());
         // In a small block with a long depth, the taps that tiles across two regions waste repay more kernels.
         let pixels: usize = runs.iter().map(|run| run.count).sum();
-        let stretches = if depth.steps >= 64 && pixels <= 400 && 1 > 0 { stretches(runs) } else { vec![runs] };
+        let stretches = if depth.steps >= 64 && pixels <= 400 { stretches(runs) } else { vec![runs] };
         let lists = runs.chunk_by(|left, right| left.taps == right.taps).count().min(pixels / 4 + 1);
         heap::ensure_room(
             lists * self.all_taps(phase).iter().map(Range::len).product::<usize>(),

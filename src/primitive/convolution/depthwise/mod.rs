@@ -77,9 +77,9 @@ pub fn plan(job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>> {
         let wanted = MemoryDesc::with_order(weights.desc.dims(), weights.desc.data_type(), &order, &blocks)?;
         conversions.input(planner, &mut weights, wanted)?;
     }
-    let mut weights = View::weights(&weights);
+    let mut weights_view = View::weights(&weights);
     if width > 1 {
-        (weights.block_bits, weights.steps[MEMBERS][OUTPUT]) = (isa.lanes().ilog2(), 0);
+        (weights_view.block_bits, weights_view.steps[MEMBERS][OUTPUT]) = (isa.lanes().ilog2(), 0);
     }
     // Products of 8-bit integers are summed as floats, which is faster, as long as no sum can be rounded.
     let (source_type, is_int8) = (input.desc.data_type(), input.desc.data_type().is_integer());
@@ -89,7 +89,7 @@ pub fn plan(job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>> {
         let members = if side == INPUT { members.0 / width } else { members.1 };
         image_view(planner, &mut conversions, tensor, (side, members), is_written)
     };
-    let mut views = vec![view(input, INPUT, false)?, view(output, OUTPUT, true)?, weights];
+    let mut views = vec![view(input, INPUT, false)?, view(output, OUTPUT, true)?, weights_view];
     for operand in fusion.operands {
         views.push(view(operand, OUTPUT, false)?);
     }
@@ -98,9 +98,14 @@ pub fn plan(job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>> {
     views.extend(zero_points.clone().map(|tensor| view(tensor, INPUT, false)).transpose()?);
     let (channels, mixing) = (shape.groups * width, mixing(isa, width, &mut views));
     let fills_vectors = channels > 8 && views[..2].iter().all(|view| view.block() != 8);
+    // Taps share an instruction only if every output has them all.
+    let has_neighbours = shape.axes[2].kernel > 1 && (pass == Pass::Gather || shape.axes[2].stride == 1);
     let has_quads = isa >= Isa::Avx512Vnni
-        && (width == 1 || width >= 4 && zero_points.iter().all(|tensor| tensor.desc.elements() == 1));
-    let has_pairs = isa >= Isa::Avx512Bf16 && width > 1 && views[WEIGHTS].data_type == DataType::Bf16;
+        && (width == 1 && has_neighbours || width >= 4 && zero_points.iter().all(|tensor| tensor.desc.elements() == 1));
+    // Which taps pair up depends on the tiles, and those on the threads.
+    let has_pairs = isa >= Isa::Avx512Bf16
+        && views[WEIGHTS].data_type == DataType::Bf16
+        && (width > 1 || has_neighbours && !planner.attributes.deterministic);
     let (arithmetic, exact_zero_points) = match source_type {
         DataType::Bf16 if has_pairs && fills_vectors => (Arithmetic::Pairs, 0..=0),
         DataType::U8 | DataType::S8 if has_quads && fills_vectors => {
@@ -118,7 +123,16 @@ pub fn plan(job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>> {
         ..Formula::default()
     };
     let lines = lines(&shape, members, pass == Pass::Scatter);
-    let slide = Arc::new(Job { formula, batch: shape.batch, channels, lines, views }.plan(planner));
+    let mut job = Job { formula, batch: shape.batch, channels, lines, views };
+    if width == 1 && job.suits_rows(isa) {
+        if !weights.desc.is_plain() || weights.desc.data_type() != DataType::F32 {
+            let wanted = MemoryDesc::with_order(weights.desc.dims(), DataType::F32, &[1, 2, 3, 4, 5, 0], &[])?;
+            conversions.input(planner, &mut weights, wanted)?;
+        }
+        job.views[WEIGHTS] = View::weights(&weights);
+        job = job.along_rows(isa);
+    }
+    let slide = Arc::new(job.plan(planner));
     zero_points.take_if(|tensor| tensor.desc.is_empty());
     Ok(Box::new(DepthwisePlan { slide, conversions, zero_points, exact_zero_points }))
 }
