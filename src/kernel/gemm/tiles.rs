@@ -75,6 +75,9 @@ pub struct Tiles {
 }
 
 impl Tiles {
+    /// The most that [`Self::cover`] takes for each tap of a run: in two lists of two tables, which triple as they grow.
+    pub const BYTES_PER_TAP: usize = 12 * size_of::<Tap>();
+
     /// Rows in a straight line, for a kernel without taps. See [`Self::cover`].
     pub fn line(count: usize, step: &[isize], most_rows: usize) -> ArrayVec<Self, 2> {
         let run = RowRun { count, first: vec![0; step.len()], step: step.to_vec(), taps: () };

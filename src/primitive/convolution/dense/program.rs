@@ -193,7 +193,7 @@ impl Builder<'_> {
         let lists = runs.chunk_by(|left, right| left.taps == right.taps).count().min(pixels / 4 + 1);
         heap::ensure_room(
             lists * self.all_taps(phase).iter().map(Range::len).product::<usize>(),
-            4 * size_of::<Tap>(),
+            Tiles::BYTES_PER_TAP,
         )?;
         let cover =
             |runs| Tiles::cover(runs, plan.product.most_rows(isa, vectors), union, |taps| self.tap_list(phase, taps));

@@ -51,7 +51,7 @@ impl GradientPlan {
         }
         let lists = runs.chunk_by(|left, right| left.taps == right.taps);
         let listed = lists.map(|alike| alike[0].taps.iter().map(Range::len).product::<usize>()).sum();
-        heap::ensure_room(listed, 4 * size_of::<Tap>())?;
+        heap::ensure_room(listed, Tiles::BYTES_PER_TAP)?;
         let tap_list = |lines: &Pixel<Range<usize>>| {
             let tap = |line: Pixel<&usize>| {
                 let [left, right] = [left, right].map(|steps| dot(line.map(|&index| index), steps) as isize);
