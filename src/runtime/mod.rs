@@ -22,5 +22,5 @@ pub use cache::Cache;
 pub use isa::Isa;
 pub use processor::cache_bytes;
 pub use rounds::in_rounds;
-pub use target::{Target, outgrows_caches};
+pub use target::{LINE_BYTES, Target, outgrows_caches, spread};
 pub use threads::{max_threads, parallel, raises_invalid, set_max_threads, share};

@@ -35,3 +35,10 @@ impl Target {
 pub fn outgrows_caches(bytes: usize, threads: usize) -> bool {
     bytes >= (24 << 20).max(threads * (4 << 20))
 }
+
+pub const LINE_BYTES: usize = 64;
+
+/// A pitch with room for `bytes`. Those that are a large power of two would crowd into a few sets of the cache.
+pub fn spread(bytes: usize) -> usize {
+    if bytes.is_multiple_of(8 * LINE_BYTES) { bytes + LINE_BYTES } else { bytes }
+}

@@ -1,7 +1,7 @@
 //! Reading and writing the vectors of a tile.
 
 use super::registers::Registers;
-use super::{AXES, Arithmetic, Band, COLUMNS, INPUT, OUTPUT, Position, ROWS, SOURCE, Span, Tensor, WEIGHTS, Window};
+use super::{AXES, Arithmetic, Band, COLUMNS, Position, ROWS, Tensor, WEIGHTS, Window};
 use super::{distance, record};
 use crate::jit::{Address, Asm, Bits, Variable, Vector};
 use crate::memory::DataType;
@@ -33,20 +33,6 @@ impl<'a> Cursor<'a> {
                 let (count, step) = (record::TAPS + axis, |tensor: &Tensor| distance(tensor.steps[axis], along));
                 self.registers.walk(self.registers.word(count), &step, &mut || self.repeat_taps(axis + 1, body));
             }
-        }
-    }
-
-    /// Fetches as many bytes of the rows to come as a tile uses up of its own.
-    pub fn fetch(&self, span: &Span) {
-        let (window, row_advance) = (self.window, self.band.row_advance);
-        let streams = window.fetched.iter().zip(&self.registers.streams);
-        for (&tensor, pointer) in streams.filter(|_| window.bands.last() == Some(self.band)) {
-            let side = if tensor == SOURCE { INPUT } else { OUTPUT };
-            let pixels = span.outputs.len() * (span.advance[side] * row_advance[side]) as usize;
-            let bytes = window.tensors[tensor].data_type.bytes(self.channels * pixels) / span.advance[OUTPUT] as usize;
-            // Bounds the code where a vast stride skips nearly all of the bytes.
-            (0..bytes.min(16 << 10)).step_by(64).for_each(|line| self.asm.prefetch_far(pointer.at(line)));
-            self.asm.advance(pointer, bytes);
         }
     }
 

@@ -53,7 +53,7 @@ pub mod argument {
     pub const PACKED_WEIGHTS: usize = 4;
     /// 1 to go down the rows, and -1 to go up.
     pub const DIRECTION: usize = 5;
-    /// For each tensor, its address at the first group. Then where to start on each of [`super::Window::fetched`].
+    /// For each tensor, its address at the first group.
     pub const POINTERS: usize = 6;
 }
 
@@ -191,8 +191,6 @@ pub struct Window {
     /// From one row of a tile to the next.
     pub row_step: Position,
     pub bands: Vec<Band>,
-    /// Tensors with channels last whose next rows the last band fetches, in the order of their addresses.
-    pub fetched: Vec<usize>,
 }
 
 /// The bytes that a move adds to an address.
@@ -273,10 +271,7 @@ fn rows(cursor: &Cursor) {
             registers.returning(&|tensor| tensor.steps[COLUMNS][INPUT] | tensor.steps[COLUMNS][OUTPUT], &mut || {
                 for (index, span) in band.spans.iter().enumerate() {
                     let advance = |tensor: &Tensor| distance(tensor.steps[COLUMNS], span.advance);
-                    registers.advance(registers.word(record::COLUMN_TILES + index), &advance, &mut || {
-                        cursor.fetch(span);
-                        tile(span);
-                    });
+                    registers.advance(registers.word(record::COLUMN_TILES + index), &advance, &mut || tile(span));
                 }
             });
         });

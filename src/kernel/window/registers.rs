@@ -15,17 +15,14 @@ pub struct Registers<'a> {
     window: &'a Window,
     record: Scalar<'a>,
     pub pointers: Vec<Variable<'a>>,
-    /// For each of [`Window::fetched`], a pointer that runs through the rows after the call's own.
-    pub streams: Vec<Scalar<'a>>,
 }
 
 impl<'a> Registers<'a> {
     pub fn new(asm: &'a Asm, window: &'a Window) -> Self {
         let (record, tensors) = (asm.scalar(0), window.tensors.len());
         let given = |index| asm.argument(argument::POINTERS + index);
-        let streams = (0..window.fetched.len()).map(|stream| asm.scalar(given(tensors + stream))).collect();
         let pointers = (0..tensors).map(|tensor| Variable::new(asm, given(tensor), SPARE_SCALARS)).collect();
-        Self { asm, window, record, pointers, streams }
+        Self { asm, window, record, pointers }
     }
 
     /// A word of the current record.

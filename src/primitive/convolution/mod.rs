@@ -187,7 +187,8 @@ impl Problem {
         if !(is_training && source.is_any() && destination.is_any()) {
             return Ok([preferred_layout(source, destination)?, preferred_layout(destination, source)?]);
         }
-        let splits_blocks = shape.groups > 1 && shape.in_channels % 16 == 8 && !depthwise::serves(shape, isa);
+        let splits_blocks =
+            shape.groups > 1 && shape.in_channels % 16 == 8 && depthwise::width(shape, isa, DataType::F32).is_none();
         let block = [(1, if splits_blocks { 8 } else { isa.lanes().max(8) })];
         let blocked = |image: &MemoryDesc| {
             let (order, is_narrow) = (Dims::from_iter(0..image.rank()), image.dims()[1] <= 4);
@@ -330,36 +331,32 @@ impl Problem {
 // the weights' own shape, but not on the batch or the image, so that weights packed once suit every size.
 impl Correlation {
     fn weights_layout(&self, isa: Isa) -> WeightsLayout {
-        if depthwise::serves(&self.shape, isa) {
-            depthwise::weights_layout(&self.shape, isa)
-        } else {
-            dense::weights_layout(self, isa)
+        match depthwise::width(&self.shape, isa, self.weights.desc.data_type()) {
+            Some(width) => depthwise::weights_layout(width, isa),
+            None => dense::weights_layout(self, isa),
         }
     }
 
     fn plan(self, planner: &mut Planner) -> Result<Box<dyn Plan>> {
-        if depthwise::serves(&self.shape, planner.target.isa) {
-            depthwise::plan(self, planner)
-        } else {
-            dense::plan(self, planner)
+        match depthwise::width(&self.shape, planner.target.isa, self.weights.desc.data_type()) {
+            Some(width) => depthwise::plan(self, width, planner),
+            None => dense::plan(self, planner),
         }
     }
 }
 
 impl WeightGradient {
     fn weights_layout(&self, isa: Isa) -> WeightsLayout {
-        if depthwise::serves(&self.shape, isa) {
-            depthwise::weights_layout(&self.shape, isa)
-        } else {
-            dense::gradient_layout(self, isa)
+        match depthwise::width(&self.shape, isa, DataType::F32) {
+            Some(width) => depthwise::weights_layout(width, isa),
+            None => dense::gradient_layout(self, isa),
         }
     }
 
     fn plan(self, planner: &mut Planner) -> Result<Box<dyn Plan>> {
-        if depthwise::serves(&self.shape, planner.target.isa) {
-            depthwise::plan_gradient(self, planner)
-        } else {
-            dense::plan_gradient(self, planner)
+        match depthwise::width(&self.shape, planner.target.isa, DataType::F32) {
+            Some(width) => depthwise::plan_gradient(self, width, planner),
+            None => dense::plan_gradient(self, planner),
         }
     }
 }

@@ -78,7 +78,7 @@ impl Schedule {
             Engine::Tiled { stages_right } => {
                 let has_sums = blocking.has_partials(&shape) || method.compensates(&shape.left);
                 (
-                    usize::from(stages_right) * blocking.block[DEPTH] / pack,
+                    usize::from(stages_right) * blocking.block[DEPTH].div_ceil(pack),
                     usize::from(has_sums) * blocking.block_rows(),
                 )
             }

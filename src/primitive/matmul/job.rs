@@ -11,7 +11,6 @@ use crate::memory::{DataType, Dims, Eltwise, EltwiseAlgorithm, FpMath, MemoryDes
 use crate::primitive::fusion::{Fusion, Tensor};
 use crate::primitive::nest::{Indexing, Nest, View};
 use crate::primitive::{NoWork, Plan, Planner, Slot};
-use crate::runtime::Isa;
 
 /// `output = epilogue(left * right)`. All tensors have one rank, and the last two axes are the matrices'.
 pub struct Job {
@@ -141,16 +140,11 @@ impl Job {
         self.regularize(planner, &mut before, is_integer)?;
         let rounds_to_bf16 = matches!(planner.attributes.fpmath, FpMath::Bf16 | FpMath::Any);
         let choice = method::choose(planner.target, self.shape(is_integer), rounds_to_bf16);
-        let is_bf16 =
-            [&self.left, &self.right].map(|factor| factor.values.tensor.desc.data_type()) == [DataType::Bf16; 2];
-        let is_odd = is_bf16 && planner.target.isa >= Isa::Avx512Bf16 && self.depth() % 2 == 1;
-        let repays_padding = is_odd && self.depth().min(dims[dims.len() - 2]) >= 96 && dims[dims.len() - 1] >= 16;
-        let (shape, method) = match choice.filter(|_| !repays_padding) {
+        let (shape, method) = match choice {
             Some(choice) => choice,
             // No kernel and no staging can take the ragged end of the depth, so the weights get padding.
-            None if is_integer => self.repacked(planner, &mut before, Product::WordPairs)?,
             None => {
-                self.repacked(planner, &mut before, if repays_padding { Product::Bf16Pairs } else { Product::Float })?
+                self.repacked(planner, &mut before, if is_integer { Product::WordPairs } else { Product::Float })?
             }
         };
         let product: Box<dyn Plan> = Box::new(Schedule::new(planner, shape, method));

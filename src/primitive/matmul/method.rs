@@ -219,10 +219,16 @@ impl Estimator<'_> {
         let ([rows, columns, depth], right) = (shape.sizes, &shape.right.values);
         let (steps, (left_is_direct, left_staging)) = (depth.div_ceil(pack) as f64, self.left(product));
         let can_stage = shape.right.depth_levels(pack, depth).is_some();
-        let finish = self.finish(1.3 * columns.min(isa.lanes()) as f64);
+        let is_crowded = shape.streams[0].bytes_along(COLUMNS, 1).is_multiple_of(1024);
         for vectors in 1..=columns.div_ceil(isa.lanes()).min(8) {
             let (width, most_rows) = (columns.min(vectors * isa.lanes()), product.most_rows(isa, vectors));
             let (panels, tiles) = (columns.div_ceil(width) as f64, rows.div_ceil(most_rows) as f64);
+            // Rows that adjoin are written four at a time. Columns a power of two apart push each other out of the cache.
+            let stores = if shape.rows_adjoin() { 1.5 * most_rows.div_ceil(4) as f64 / most_rows as f64 } else { 1.0 };
+            let crowding = if is_crowded { vectors as f64 } else { 1.0 };
+            let finish = self.finish(1.3 * stores * crowding * columns.min(isa.lanes()) as f64);
+            // Panels that do not halve the columns share out badly.
+            let unevenness = if panels < 2.0 || columns.is_multiple_of(2 * width) { 1.0 } else { 1.0 + 0.1 / panels };
             let multiply = |unpacking: f64| {
                 let panel = |width: usize| {
                     let vectors = width.div_ceil(isa.lanes());
@@ -234,8 +240,8 @@ impl Estimator<'_> {
                     };
                     CALL_CYCLES + Tiles::heights(rows, most_rows).map(tile).iter().sum::<f64>()
                 };
-                (columns / width) as f64 * panel(width)
-                    + if columns.is_multiple_of(width) { 0.0 } else { panel(columns % width) }
+                let rest = if columns.is_multiple_of(width) { 0.0 } else { panel(columns % width) };
+                unevenness * ((columns / width) as f64 * panel(width) + rest)
             };
             let left_penalty = panels * tiles * steps * self.stride_penalty(shape.left.values.bytes_along(DEPTH, pack));
             let direct = left_is_direct.then_some((false, left_penalty));
@@ -318,6 +324,9 @@ impl Estimator<'_> {
                 ((height * vectors) as f64, (height + vectors) as f64, (flush + right.arrays().count()) as f64);
             let issue = self.issuing(product, [height, vectors], unpacking);
             let step = (sums.max(loads) / 2.0).max(issue).max(sums.min(4.0) * 0.8) + 0.08 * loads;
+            // Rows that outgrow the first cache come from the second for every tile.
+            let is_far = height * product.left_type().bytes(depth) > self.target.l1_bytes * 2 / 3 && columns > width;
+            let step = if is_far && order == Order::Along { step.max(1.6 * loads) } else { step };
             let tile = steps as f64 * step + depth.div_ceil(cell) as f64 * (4.0 + sums * flush);
             let finish =
                 (height * columns.div_ceil(lanes)) as f64 * (1.0 + self.finish(0.5 * columns.min(lanes) as f64));

@@ -27,7 +27,7 @@ use crate::memory::{
 };
 use crate::runtime::Isa;
 use crate::{ensure, ensure_served};
-use job::Job;
+pub(super) use job::Job;
 
 /// `destination = source * weights + bias`, over the last two axes.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -146,7 +146,9 @@ impl Factor {
         levels.dedup();
         let nests =
             levels.iter().zip(levels.iter().skip(1).chain([&depth])).all(|(&level, next)| next.is_multiple_of(level));
-        nests.then_some(levels)
+        // A stager can take the ragged end of plain values apart.
+        let is_plain = !self.is_quantized() && self.values.axes[DEPTH].block == 1 && self.values.data_type.bits() >= 8;
+        (nests || is_plain).then_some(levels)
     }
 }
 
@@ -208,6 +210,12 @@ impl Shape {
         shape.sizes.swap(ROWS, COLUMNS);
         shape.matrices_mut().for_each(|matrix| matrix.axes.swap(ROWS, COLUMNS));
         Some(shape)
+    }
+
+    /// Whether the output lies transposed, so that a tile's rows are written together.
+    pub fn rows_adjoin(&self) -> bool {
+        let output = &self.streams[0];
+        output.axes[ROWS] == Axis::ADJACENT && output.axes[COLUMNS].outer > 1 && output.data_type.bits() >= 8
     }
 
     pub fn batches(&self) -> usize {

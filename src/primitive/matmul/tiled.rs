@@ -17,8 +17,8 @@ pub struct TiledKernels {
     tiles: Vec<Option<(Tiles, Vec<Kernel>)>>,
     /// The right factor as the kernels see it.
     right: Matrix,
-    /// For each width, if the right factor is staged.
-    stagers: Vec<Stager>,
+    /// For each width, if the right factor is staged: for whole steps, and for a last one that is not.
+    stagers: Vec<(Stager, Option<Stager>)>,
     /// For each width, a kernel that sums the columns, if the left factor is shifted.
     column_sums: Option<(Tiles, Vec<Kernel>)>,
 }
@@ -31,7 +31,11 @@ fn staged_right(schedule: &Schedule) -> Matrix {
     let padded = width.next_multiple_of(schedule.isa.lanes());
     let axes = [
         Axis::FIXED,
-        Axis { block: width.max(2), inner: pack, outer: padded * schedule.blocking.block[DEPTH] },
+        Axis {
+            block: width.max(2),
+            inner: pack,
+            outer: padded * schedule.blocking.block[DEPTH].next_multiple_of(pack),
+        },
         Axis::blocked(pack, 1, padded * pack),
     ];
     Matrix { slot: schedule.right, data_type, axes, ..schedule.shape.right.values.clone() }
@@ -78,6 +82,7 @@ impl Kernels for TiledKernels {
                     || !blocking.block[DEPTH].div_ceil(pack).is_multiple_of(unroll),
                 has_partials: blocking.has_partials(shape) || method.compensates(&shape.left),
                 fetches_output: shape.sizes[DEPTH] >= 64 && shape.streams[0].axes[COLUMNS] == Axis::ADJACENT,
+                rows_adjoin: shape.rows_adjoin(),
                 epilogue: shape.epilogue.clone(),
                 streams: shape.streams.iter().zip(&row_maps).map(stream).collect(),
                 batch_steps: batched().filter(|_| blocking.matrices > 1).map(batch_step).collect(),
@@ -90,9 +95,12 @@ impl Kernels for TiledKernels {
         };
         let of_ones = |columns| Gemm { left: Walk::default(), fetches_output: false, ..gemm(1, columns) };
         let stager = |width: usize| {
+            let stager = |levels| {
+                let cuts = [Cut { axis: COLUMNS, levels: vec![1, width] }, Cut { axis: DEPTH, levels }];
+                Stager::new(*isa, &shape.right, &shape.right.epilogue(), &right, cuts)
+            };
             let levels = shape.right.depth_levels(pack, depth).expect("the method was chosen for this");
-            let cuts = [Cut { axis: COLUMNS, levels: vec![1, width] }, Cut { axis: DEPTH, levels }];
-            Stager::new(*isa, &shape.right, &shape.right.epilogue(), &right, cuts)
+            Ok((stager(levels)?, (!depth.is_multiple_of(pack)).then(|| stager(vec![1])).transpose()?))
         };
         Ok(Self {
             tiles: schedule.each_height(|rows| kernels(rows, &|columns| gemm(rows, columns)))?,
@@ -115,13 +123,9 @@ impl Kernels for TiledKernels {
             for strip in pieces(block.tiles.clone(), blocking.strip) {
                 for (kind, panels) in schedule.by_width(&block.panels) {
                     let is_first = strip.start == block.tiles.start;
-                    if let Some(stager) = self.stagers.get(kind).filter(|_| is_first && !is_staged) {
-                        let sizes = [0, panels.len() * schedule.widths()[kind], depth.len()];
-                        let to = self.right_at(block, panels.start, width, &depth);
-                        // SAFETY: the block is in the factor, and this part's region has room for it.
-                        unsafe {
-                            stager.run(block.run, block.batch, [0, panels.start * width, depth.start], sizes, to)
-                        };
+                    if !self.stagers.is_empty() && is_first && !is_staged {
+                        // SAFETY: the caller's contract.
+                        unsafe { self.stage(schedule, block, kind, &panels, &depth) };
                     }
                     for panel in panels {
                         call.right = self.right_at(block, panel, width, &depth);
@@ -142,6 +146,41 @@ impl TiledKernels {
         }
         let bytes = self.right.data_type.bytes((panel - block.panels.start) * self.right.axes[COLUMNS].outer);
         block.run.part(self.right.slot, block.part).wrapping_add(bytes)
+    }
+
+    /// Stages panels of one width.
+    unsafe fn stage(
+        &self,
+        schedule: &Schedule,
+        block: &Block,
+        kind: usize,
+        panels: &Range<usize>,
+        depth: &Range<usize>,
+    ) {
+        let (width, pack, (whole, ragged)) =
+            (schedule.method.tile[COLUMNS], schedule.method.product.pack(), &self.stagers[kind]);
+        let (columns, rest) = (panels.len() * schedule.widths()[kind], depth.len() % pack);
+        let last_step = self.right.bytes_along(DEPTH, depth.len() - rest);
+        let at = |panel: usize| self.right_at(block, panel, width, depth);
+        // SAFETY: the block is in the factor, and this part's region has room for it in whole steps.
+        unsafe {
+            let stage = |stager: &Stager, depth: Range<usize>, to| {
+                stager.run(
+                    block.run,
+                    block.batch,
+                    [0, panels.start * width, depth.start],
+                    [0, columns, depth.len()],
+                    to,
+                );
+            };
+            stage(whole, depth.start..depth.end - rest, at(panels.start));
+            if let Some(ragged) = ragged.as_ref().filter(|_| rest > 0) {
+                panels
+                    .clone()
+                    .for_each(|panel| at(panel).add(last_step).write_bytes(0, self.right.bytes_along(DEPTH, pack)));
+                stage(ragged, depth.end - rest..depth.end, at(panels.start).add(last_step));
+            }
+        }
     }
 
     /// Multiplies a strip by the panel at `call.right`.

@@ -40,7 +40,7 @@ pub fn in_pieces<const N: usize, P: Problem>(
             block => grain * block,
         };
         let least = SHORTEST_RUN.div_ceil(leader.strides()[axis].max(1));
-        let length = (room / (elements / dims[axis])).max(least).next_multiple_of(tensors.iter().fold(1, grain));
+        let length = room.div_ceil(elements / dims[axis]).max(least).next_multiple_of(tensors.iter().fold(1, grain));
         if length < dims[axis] {
             dims[axis] = length;
             cuts.push((axis, length));

@@ -3,9 +3,7 @@
 use super::line::{Run, overlap, plus, times};
 use super::{Line, Pass};
 use crate::jit::Kernel;
-use crate::kernel::window::{
-    AXES, Arithmetic, COLUMNS, DEPTH, INPUT, MEMBERS, MOST_SPANS, OPERANDS, Operation, ROWS, TAP,
-};
+use crate::kernel::window::{AXES, Arithmetic, COLUMNS, DEPTH, MEMBERS, MOST_SPANS, OPERANDS, Operation, ROWS, TAP};
 use crate::kernel::window::{argument, record};
 use crate::memory::MAX_POST_OPS;
 use arrayvec::ArrayVec;
@@ -19,7 +17,7 @@ const RECORD_WORDS: usize = 1024;
 /// The arguments and records of a call, which each box writes anew.
 #[derive(Default)]
 pub struct Words {
-    arguments: ArrayVec<usize, { argument::POINTERS + MOST_TENSORS + 2 }>,
+    arguments: ArrayVec<usize, { argument::POINTERS + MOST_TENSORS }>,
     records: ArrayVec<usize, RECORD_WORDS>,
 }
 
@@ -54,12 +52,6 @@ impl Call<'_> {
             direction,
         ]);
         arguments.try_extend_from_slice(origins).expect("there is room");
-        for &tensor in &pass.fetched {
-            let mut after = outputs.each_ref().map(|range| [0, 0, range.start as isize]);
-            after[DEPTH][INPUT] = pass.lines[DEPTH].inputs(&outputs[DEPTH]).start as isize;
-            after[ROWS] = [pass.lines[ROWS].inputs(&outputs[ROWS]).end as isize, 0, outputs[ROWS].end as isize];
-            arguments.push(origins[tensor].wrapping_add_signed(pass.views[tensor].offset(&after)));
-        }
         self.cover_rows(&pass.axes.map(|axis| outputs[axis].clone()));
         self.flush();
     }

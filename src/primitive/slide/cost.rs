@@ -5,13 +5,13 @@ use super::{Pass, View};
 use crate::kernel::window::{Arithmetic, COLUMNS, DEPTH, DESTINATION, INPUT, OUTPUT, Operation, ROWS, SOURCE, WEIGHTS};
 use crate::memory::DataType;
 use crate::primitive::Planner;
-use crate::runtime::{Isa, Target};
+use crate::runtime::{Isa, LINE_BYTES, Target};
 
 /// The bytes after which addresses fall in the same sets of the first-level cache again.
 const WAY_BYTES: usize = 4096;
-const LINE_BYTES: usize = 64;
 /// Instructions of one kind that start in a cycle.
 const PORTS: f64 = 2.0;
+const LOAD_CYCLES: f64 = 0.75;
 const LATENCY: f64 = 4.0;
 /// What a line from the second-level cache adds to the arithmetic.
 const FILL_CYCLES: f64 = 1.5;
@@ -78,7 +78,8 @@ impl Pass {
         let iteration = match (self.formula.arithmetic.is_packed(), self.formula.mixing) {
             _ if shape.overlaps => {
                 let sharing = (taps - 1.0).min(fresh + 1.0) / PORTS;
-                let iteration = (fresh * (0.8 + preparing / PORTS)).max(LATENCY / width as f64) + 1.0 / width as f64;
+                let iteration =
+                    (fresh * (LOAD_CYCLES + preparing / PORTS)).max(LATENCY / width as f64) + 1.0 / width as f64;
                 return self.iterations() * iteration + sharing + overhead / width as f64;
             }
             (true, Some(_)) => size / 4.0 * (taps + fresh + factors) / 2.5,
@@ -98,7 +99,8 @@ impl Pass {
                 // An edge that is covered output by output has only the tile's rows and vectors to hide the latency with.
                 let edges = if unrolled { 0.0 } else { 1.0 - line.interior().len() as f64 / line.outputs() as f64 };
                 let waiting = taps * LATENCY * (1.0 / chains + edges / (rows * vectors));
-                let loading = self.formula.along.map_or(0.0, |along| 1.2 * inputs * along.stride as f64 + factors);
+                let loading = inputs * self.formula.along.map_or(LOAD_CYCLES, |along| 1.2 * along.stride as f64)
+                    + factors * LOAD_CYCLES;
                 (arithmetic / PORTS).max(waiting).max(loading) + (inputs + factors) / PORTS / 4.0
             }
         };
@@ -125,10 +127,14 @@ impl Pass {
         // The share of so many pixels that is gone before the next use.
         let lost = |pixels: usize| (pixels as f64 / room.max(1) as f64 - 1.0).clamp(0.0, 1.0);
         let least = (row_line.advance()[INPUT] as f64 / row_line.period() as f64).min(row_line.density());
-        let in_tile = match self.formula.operation.correlates() {
-            true => row_line.density() / shape.rows as f64,
-            false => (all_rows as f64 / shape.rows as f64).min(row_line.density()),
-        };
+        if self.formula.operation.correlates() {
+            // Each set of taps that a tile has sums for goes through the box again.
+            let passes =
+                row_line.axis.kernel.div_ceil(shape.rows) * line.axis.kernel.div_ceil(self.room(target.isa, shape));
+            let inputs = least.min(shape.rows as f64) * line.axis.stride as f64;
+            return FILL_CYCLES * planes * passes as f64 * (inputs * lines(source) + lines(&self.views[DESTINATION]));
+        }
+        let in_tile = (all_rows as f64 / shape.rows as f64).min(row_line.density());
         let pixels = |outputs: usize, rows: usize| line.capacity(outputs) * rows + outputs * shape.rows;
         let rows = least
             + (in_tile - least) * lost(planes as usize * pixels(line.outputs(), all_rows))
@@ -161,12 +167,19 @@ impl Pass {
             let single = cycles(1)?;
             // The rows of a tile share their weights.
             let is_single = overlaps || self.views[WEIGHTS].steps[ROWS][OUTPUT] != 0;
-            let taller = (2..=usable.min(if is_single { 1 } else { 7 })).map_while(|rows| {
-                let share = (usable / (rows * line.period()) * rows * line.period()) as f64 / extent as f64;
-                let tall = cycles(rows)?;
-                // A second band has to repay its making.
-                Some((Shape { rows, overlaps, ..shape }, 1.02 * (share * tall + (1.0 - share) * single)))
-            });
+            let taller = (2..=usable.min(if is_single {
+                1
+            } else if operation.correlates() {
+                7
+            } else {
+                4
+            }))
+                .map_while(|rows| {
+                    let share = (usable / (rows * line.period()) * rows * line.period()) as f64 / extent as f64;
+                    let tall = cycles(rows)?;
+                    // A second band has to repay its making.
+                    Some((Shape { rows, overlaps, ..shape }, 1.02 * (share * tall + (1.0 - share) * single)))
+                });
             let first = (Shape { rows: 1, overlaps, ..shape }, single);
             std::iter::once(first).chain(taller).min_by(|left, right| left.1.total_cmp(&right.1))
         };

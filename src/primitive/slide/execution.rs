@@ -9,7 +9,7 @@ use super::{Pass, Slide};
 use crate::error::Result;
 use crate::jit::Kernel;
 use crate::kernel::window::{
-    AXES, Arithmetic, Band, COLUMNS, DESTINATION, Formula, INPUT, MEMBERS, ROWS, WEIGHTS, Window,
+    AXES, Arithmetic, Band, COLUMNS, DESTINATION, Formula, INPUT, MEMBERS, ROWS, SOURCE, WEIGHTS, Window,
 };
 use crate::primitive::Execution;
 use crate::runtime::share;
@@ -47,14 +47,15 @@ impl Pass {
                 spans: columns.spans.clone(),
             }
         };
+        let mut tensors: Vec<_> = self.views.iter().map(|view| view.tensor(lanes, group, self.axes)).collect();
+        tensors[SOURCE].lane_step *= isize::from(!self.is_source_broadcast);
         Window {
             formula,
-            tensors: self.views.iter().map(|view| view.tensor(lanes, group, self.axes)).collect(),
+            tensors,
             lanes,
             groups: [if channels >= group { group } else { 0 }, channels % group],
             row_step: if correlates { line.tap_step() } else { line.advance() },
             bands: self.columns.iter().zip([1, self.shape.rows]).map(band).collect(),
-            fetched: self.fetched.clone(),
         }
     }
 }
@@ -144,7 +145,7 @@ impl Sweep {
                     [address(outer) + outer.offset(&corner), run.part(pass.views[*tensor].slot, part) as isize];
                 ends.rotate_left(writes.into());
                 let is_last = piece.channels.end == self.slide.tiling.extents[MEMBERS];
-                if writes || region.iter().all(|ranges| !ranges[INPUT].is_empty()) || *tensor != 0 {
+                if writes || region.iter().all(|ranges| !ranges[INPUT].is_empty()) || *tensor != SOURCE {
                     // SAFETY: the region lies in the tensor, and the buffer was sized for the largest region.
                     unsafe { transfers[usize::from(is_last)].run(ends, &region) };
                 }

@@ -54,14 +54,14 @@ struct Pass {
     /// Whether the source, and the destination, is a buffer that another pass shares.
     shared: [bool; 2],
     shape: Shape,
+    /// Each vector of the source is its first lane in all.
+    is_source_broadcast: bool,
     /// For tiles of one row and, if the shape has more, of those.
     columns: Vec<Columns>,
     /// For [`Operation::Correlate`]: on each axis, a tap that meets every output.
     counted_taps: Option<[usize; AXES]>,
     /// For each axis of the kernel, that of the image: the same, or with the one that is unrolled exchanged.
     axes: [usize; AXES],
-    /// As in [`crate::kernel::window::Window`].
-    fetched: Vec<usize>,
 }
 
 pub struct Slide {
@@ -104,10 +104,10 @@ impl Pass {
             outer,
             shared,
             shape,
+            is_source_broadcast: false,
             columns: Vec::new(),
             counted_taps,
             axes,
-            fetched: Vec::new(),
         }
     }
 
@@ -126,6 +126,15 @@ impl Pass {
             Operation::Correlate { .. } => false,
             Operation::Maximum { indices: Some(operand) } if tensor == OPERANDS + operand => true,
             _ => tensor == DESTINATION,
+        }
+    }
+
+    /// Where one group of floats fills a vector, each member is broadcast from memory rather than picked from its lane.
+    fn broadcast_members(&mut self) {
+        let fills_vector = self.formula.mixing.is_some_and(|mixing| mixing.width == self.shape.lanes);
+        if fills_vector && self.views[SOURCE].data_type == DataType::F32 && !self.formula.keeps_whole_numbers {
+            (self.formula.mixing, self.is_source_broadcast) = (None, true);
+            self.views[SOURCE].steps[MEMBERS][INPUT] = size_of::<f32>() as isize;
         }
     }
 
@@ -205,13 +214,6 @@ impl Job {
         }
         let parts = threads.min(batch * tiling.boxes()).max(1);
 
-        // A group at a time, a correlation would read its boxes in an order that the processor cannot foresee.
-        let is_far = |view: &View| view.block() == 1 && view.batch_step as usize * batch > parts * target.l2_bytes / 2;
-        let is_fetched = |&tensor: &usize| !passes[0].is_buffer(tensor) && is_far(&passes[0].views[tensor]);
-        if correlates && tiling.channels() >= channels {
-            passes[0].fetched = [SOURCE, DESTINATION].into_iter().filter(is_fetched).collect();
-        }
-
         let (mut outputs, mut handed_on) = (tiling.outputs(members), Slot::ABSENT);
         for pass in passes.iter_mut().rev() {
             let most = capacities(&pass.lines, outputs);
@@ -227,6 +229,7 @@ impl Job {
             }
             (outputs, handed_on) = (most.map(|extents| extents[INPUT]), pass.views[SOURCE].slot);
         }
+        passes[0].broadcast_members();
         let taps = passes[0].lines.iter().map(|line| line.axis.kernel).product();
         let packed_weights = planner.scratch_each(parts, passes[0].formula.packed_bytes(passes[0].shape.vectors, taps));
         Slide {

@@ -7,7 +7,7 @@ use crate::memory::{DataType, MemoryDesc};
 use crate::primitive::conversion::Conversions;
 use crate::primitive::fusion::Tensor;
 use crate::primitive::{Execution, Planner, Slot};
-use crate::runtime::Isa;
+use crate::runtime::{Isa, spread};
 use arrayvec::ArrayVec;
 use std::ops::Range;
 use std::sync::Arc;
@@ -151,7 +151,7 @@ impl View {
     /// A dense buffer, channels last, that varies along the same dimensions; and its size.
     pub fn buffer(&self, data_type: DataType, channels: usize, extents: &[[usize; 3]; AXES]) -> (Self, usize) {
         let mut buffer = Self { data_type, block_step: data_type.size() as isize, ..Self::default() };
-        let mut bytes = data_type.bytes(channels);
+        let mut bytes = spread(data_type.bytes(channels));
         for (axis, side) in self.dimensions() {
             buffer.steps[axis][side] = bytes as isize;
             bytes = bytes.saturating_mul(extents[axis][side].max(1));

@@ -33,30 +33,32 @@ impl Grid {
         counts.min_by(|&left, &right| cost(left).total_cmp(&cost(right))).unwrap_or(1)
     }
 
-    /// The best of some ever smaller block sizes, each of which costs `overhead` of the time more than the last.
+    /// The best of some ever smaller block sizes, and its time as a multiple of an even share. `overhead` is what a
+    /// grid adds to that, given how many larger sizes were tried, and does not fall.
     pub fn balanced(
         sweeps: &Pixel<Sweep>,
         sizes: impl Iterator<Item = Pixel<usize>>,
         [slabs, tiles, bands]: [usize; 3],
         channels: [usize; 2],
         parts: usize,
-        overhead: f64,
-    ) -> Self {
+        overhead: impl Fn(&Self, f64) -> f64,
+    ) -> (Self, f64) {
         const MOST_TRIES: f64 = 6.0;
         let (mut least, mut best, mut tries) = (f64::INFINITY, Self::default(), 0.0);
         for sizes in sizes {
             let blocks = std::array::from_fn(|axis| Blocks::new(&sweeps[axis], sizes[axis]));
             let mut grid = Self { blocks, slabs, tiles, bands, channels, cuts: Vec::new() };
-            let time = grid.cut(parts) * parts as f64 + overhead * tries;
+            let extra = overhead(&grid, tries);
+            let time = grid.cut(parts) * parts as f64 + extra;
             tries += f64::from(grid.blocks() * tiles >= parts);
             if time < least {
                 (least, best) = (time, grid);
             }
-            if least <= 1.0 + overhead * tries || tries > MOST_TRIES {
+            if least <= 1.005 + extra || tries > MOST_TRIES {
                 break;
             }
         }
-        best
+        (best, least)
     }
 
     pub fn sizes(&self) -> Pixel<usize> {

@@ -7,6 +7,7 @@ mod grid;
 mod integer;
 mod phases;
 mod plan;
+mod pointwise;
 mod program;
 mod staging;
 mod sweep;
@@ -18,6 +19,7 @@ pub use gradient::plan as plan_gradient;
 use super::{Correlation, WeightGradient, WeightsLayout};
 use crate::error::Result;
 use crate::kernel::gemm::Product;
+use crate::primitive::nest::Nest;
 use crate::primitive::{Plan, Planner, Slot};
 use crate::runtime::Isa;
 
@@ -28,6 +30,9 @@ fn product(job: &Correlation, isa: Isa) -> Product {
 }
 
 pub fn plan(mut job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>> {
+    if let Some(product) = pointwise::as_product(&job) {
+        return product.plan(planner, Nest::new(planner));
+    }
     phases::fold(&mut job)?;
     match product(&job, planner.target.isa) {
         Product::ByteQuads => integer::plan(job, planner),

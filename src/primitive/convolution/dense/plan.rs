@@ -251,14 +251,10 @@ impl DensePlan {
             sizes.iter().product::<usize>() <= MOST_PIXELS && self.staged_view(sizes).bytes <= room
         };
         let sizes = sweep::block_sizes(&self.sweeps, granule, 3, fits);
-        self.grid = Grid::balanced(
-            &self.sweeps,
-            sizes,
-            [slabs, tiles, bands],
-            [outputs, width],
-            parts,
-            if weights_stay { 0.005 } else { 0.05 },
-        );
+        self.grid = Grid::balanced(&self.sweeps, sizes, [slabs, tiles, bands], [outputs, width], parts, |_, tries| {
+            tries * if weights_stay { 0.005 } else { 0.05 }
+        })
+        .0;
         self.view = match self.reads_in_place() {
             true => View::in_place(self.strides[0], self.product.left_type()),
             false => self.staged_view(self.grid.sizes()),

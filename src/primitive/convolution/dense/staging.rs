@@ -16,7 +16,7 @@ use crate::primitive::Slot;
 use crate::primitive::fusion::Tensor;
 use crate::primitive::geometry::steps_inside;
 use crate::primitive::nest::{Piece, cut};
-use crate::runtime::Isa;
+use crate::runtime::{Isa, spread};
 
 const LINE: usize = 64;
 
@@ -57,12 +57,7 @@ impl View {
     /// A tile in which each pixel's channels are adjacent, in whole steps of `pack`.
     pub fn by_pixel(sweeps: &Pixel<Sweep>, sizes: Pixel<usize>, slab: Slab, data_type: DataType, pack: usize) -> Self {
         let group = data_type.bytes(slab.channels.next_multiple_of(pack));
-        let mut pixel = group * slab.groups;
-        // Pixels a power of two apart would crowd into a few sets of the cache.
-        if pixel.is_multiple_of(8 * LINE) {
-            pixel += LINE;
-        }
-        let view = Self::pixels(sweeps, sizes, [false; PIXEL_AXES], pixel);
+        let view = Self::pixels(sweeps, sizes, [false; PIXEL_AXES], spread(group * slab.groups));
         Self { channel: data_type.size(), group, group_channels: slab.channels, ..view }
     }
 

@@ -1,7 +1,7 @@
 //! The gradients of depthwise weights and bias: each part sums its boxes in f32, and the parts are then added up.
 
 use super::super::{Shape, WeightGradient};
-use super::{lines, mixing, width};
+use super::{lines, mixing};
 use crate::error::Result;
 use crate::kernel::window::{self, Formula, INPUT, OPERANDS, OUTPUT, WEIGHTS};
 use crate::memory::{DataType, MemoryDesc};
@@ -79,11 +79,10 @@ impl Sums {
     }
 }
 
-pub fn plan_gradient(job: WeightGradient, planner: &mut Planner) -> Result<Box<dyn Plan>> {
+pub fn plan_gradient(job: WeightGradient, width: usize, planner: &mut Planner) -> Result<Box<dyn Plan>> {
     planner.implementation("depthwise");
     let (WeightGradient { shape, input, output, weights, mut bias, bias_sums_input, .. }, mut conversions) =
         (job, Conversions::default());
-    let width = width(&shape, planner.target.isa);
     let shape = Shape { groups: shape.groups * width, out_channels: shape.out_channels / width, ..shape };
     let mut view = |tensor, side, members| image_view(planner, &mut conversions, tensor, (side, members), false);
     let images = [view(input, INPUT, shape.in_channels / width)?, view(output, OUTPUT, shape.out_channels)?];

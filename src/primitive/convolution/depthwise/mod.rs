@@ -23,24 +23,17 @@ const EXACT_SUM: usize = 1 << 24;
 /// The largest magnitude of a weight, and the largest value of a source.
 const LARGEST_BYTES: [usize; 2] = [128, 255];
 
-/// Whether the groups fill a vector better than the channels of one group do.
-pub fn serves(shape: &Shape, isa: Isa) -> bool {
+/// The lanes that one group takes, if the groups fill a vector better than the channels of one group do.
+pub fn width(shape: &Shape, isa: Isa, weights: DataType) -> Option<usize> {
     let (least, most) = (shape.in_channels.min(shape.out_channels), shape.in_channels.max(shape.out_channels));
-    least == 1 && shape.groups > 1 && most <= shape.groups.min(8) || width(shape, isa) > 1
+    // A GEMM one vector wide waits for its loads, so it wins only where it alone multiplies integers in pairs.
+    let widest = isa.lanes() / if weights.is_integer() && isa < Isa::Avx512Vnni { 2 } else { 1 };
+    let is_narrow = least == most && most.is_power_of_two() && most <= widest && shape.groups * most >= 8;
+    let is_depthwise = least == 1 && most <= shape.groups.min(8);
+    (shape.groups > 1 && (is_narrow || is_depthwise)).then_some(least)
 }
 
-/// The lanes that one group takes.
-fn width(shape: &Shape, isa: Isa) -> usize {
-    let width = shape.in_channels;
-    // A GEMM one vector wide waits for its loads. Here an input serves several taps.
-    let widest =
-        if isa.lanes() == 16 && shape.axes[2].kernel > 2 * shape.axes[2].stride { 16 } else { isa.lanes() / 2 };
-    let is_narrow = width == shape.out_channels && width.is_power_of_two() && width <= widest;
-    if is_narrow && shape.groups > 1 && shape.groups * width >= 8 { width } else { 1 }
-}
-
-pub fn weights_layout(shape: &Shape, isa: Isa) -> WeightsLayout {
-    let width = width(shape, isa);
+pub fn weights_layout(width: usize, isa: Isa) -> WeightsLayout {
     let blocks = [(weights_axis::GROUP, isa.lanes() / width), (weights_axis::OUT, width)];
     WeightsLayout { order: [0, 1, 2, 3, 4, 5], blocks: blocks.into_iter().filter(|block| block.1 > 1).collect() }
 }
@@ -65,14 +58,13 @@ fn lines(shape: &Shape, members: (usize, usize), reversed: bool) -> [Line; AXES]
     [Line::complete(members.0, members.1), depth, rows, columns]
 }
 
-pub fn plan(job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>> {
+pub fn plan(job: Correlation, width: usize, planner: &mut Planner) -> Result<Box<dyn Plan>> {
     planner.implementation("depthwise");
     let (isa, mut conversions) = (planner.target.isa, Conversions::default());
     // To the window, each output channel of a narrow group is a group, which finds all its inputs in one place.
-    let width = width(&job.shape, isa);
     let members = (job.channels().0, job.channels().1 / width);
     let Correlation { shape, pass, input, mut zero_points, mut weights, output, fusion, .. } = job;
-    let WeightsLayout { order, blocks } = weights_layout(&shape, isa);
+    let WeightsLayout { order, blocks } = weights_layout(width, isa);
     if weights.desc.blocks() != blocks && (width > 1 || !is_regular(&weights.desc, weights_axis::GROUP, 1)) {
         let wanted = MemoryDesc::with_order(weights.desc.dims(), weights.desc.data_type(), &order, &blocks)?;
         conversions.input(planner, &mut weights, wanted)?;

@@ -110,7 +110,13 @@ impl Winograd {
                         let offset = (0..2).map(|axis| job.weights.desc.offset_along(axis, position[axis])).sum();
                         let tensors = [right.wrapping_add(strip.first_column * F32), job.weights.at(run, offset)];
                         // SAFETY: the strip lies inside the weights, and the row of points inside the scratch memory.
-                        unsafe { Transform::run(&strip.weights[row], [1, inputs, strip.vectors], tensors) };
+                        unsafe {
+                            Transform::run(
+                                &strip.weights[row],
+                                plan.in_weights_order(inputs, strip.vectors, 1),
+                                tensors,
+                            )
+                        };
                     }
                     for (column, point) in (row * row_points..).take(row_points).enumerate() {
                         call.left = image.wrapping_add(point * image_view.point);

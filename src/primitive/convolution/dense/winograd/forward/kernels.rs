@@ -48,6 +48,12 @@ impl WinogradPlan {
         loops
     }
 
+    /// Orders what goes with the input channels and with the vectors of a panel so that the weights are read in order.
+    pub fn in_weights_order(&self, inputs: usize, vectors: usize, neither: usize) -> [usize; 3] {
+        let has_narrow_panels = (2..=self.isa.lanes()).contains(&self.setup.job.weights.desc.block(weights_axis::OUT));
+        if has_narrow_panels { [neither, vectors, inputs] } else { [neither, inputs, vectors] }
+    }
+
     /// `factors` make one row of points from the rows of the kernel.
     fn weights_kernel(&self, lanes: usize, factors: &[Float]) -> Result<Kernel> {
         let (Choice { scheme, columns, .. }, weights) = (self.choice, &self.setup.job.weights.desc);
@@ -62,7 +68,7 @@ impl WinogradPlan {
             data_type,
             places,
             lanes: evenly(lanes, 1),
-            steps: [0, input, vector],
+            steps: self.in_weights_order(input, vector, 0),
         };
         let tensors = vec![
             access(DataType::F32, scheme.places(self.point_bytes / F32), [columns, self.isa.lanes()]),

@@ -23,6 +23,8 @@ use crate::runtime::{Isa, Target};
 
 /// The most tiles in a block. Small blocks stay in the cache, but each reads the weights again.
 const BLOCK_TILES: usize = 64;
+/// To take a vector of weights to one point.
+const WEIGHT_CYCLES: f64 = 4.0;
 const MEMORY_BYTES_PER_CYCLE: f64 = 4.0;
 const F32: usize = size_of::<f32>();
 
@@ -62,7 +64,7 @@ impl Choice {
             let (points, tiles) = (scheme.points(), scheme.tiles(sweeps));
             // With few tiles the time goes on the weights, so a panel of them should stay in the cache.
             let is_narrow =
-                2 * tiles <= BLOCK_TILES && 9 * inputs * columns * F32 > target.l2_bytes / 2 && columns == 64;
+                2 * tiles <= BLOCK_TILES && 9 * inputs * columns * F32 > target.l2_bytes / 2 && columns >= 4 * lanes;
             let columns = if is_narrow { columns / 2 } else { columns };
             let blocks = tiles.div_ceil(BLOCK_TILES);
             let sizes = [tiles.div_ceil(blocks), outputs, columns];
@@ -96,27 +98,36 @@ impl Choice {
         }
         let (sweeps, parts) = (scheme.tiled(&setup.sweeps), target.threads_for(self.cycles));
         let panels = outputs.div_ceil(columns);
-        // Threads that split the channels all transform the image, and those that split the image the weights.
         let (tiles, groups) = (scheme.tiles(&setup.sweeps), setup.job.shape.groups);
-        let repeated = |bands: usize| {
-            let blocks = (tiles * groups).div_ceil(BLOCK_TILES).max(parts / bands);
-            (bands * tiles * groups) as f64 * scheme.transform_cycles()
-                + (2 * blocks * scheme.points() * outputs) as f64
+        // Transformed weights are kept for the next block only while they stay near the core.
+        let point_bytes = odd_lines(inputs * columns * F32);
+        let can_keep = |bands: usize| {
+            groups == 1
+                && panels.is_multiple_of(bands)
+                && panels / bands * scheme.points() * point_bytes <= target.l2_bytes * 8
         };
-        let bands = Grid::best_bands(parts, panels, repeated);
-        let sizes = sweep::block_sizes(&sweeps, 1, 0, |sizes| sizes.iter().product::<usize>() <= BLOCK_TILES);
-        let grid = Grid::balanced(&sweeps, sizes, [groups, panels, bands], [outputs, columns], parts, 0.02);
+        // Threads that split the channels all transform the image, and each block takes all its weights.
+        let overhead = |grid: &Grid, _| {
+            let (blocks, vectors) =
+                (grid.blocks() as f64, (scheme.points() * inputs * outputs.div_ceil(isa.lanes())) as f64);
+            let made = if can_keep(grid.bands) { blocks.min((parts / grid.bands) as f64) } else { blocks };
+            let is_near = scheme.points() * point_bytes * panels <= grid.bands * target.l2_bytes / 2;
+            let weights = vectors * (made * WEIGHT_CYCLES + blocks * if is_near { 0.3 } else { 1.0 });
+            let image = (grid.bands * tiles * groups * inputs.div_ceil(isa.lanes())) as f64 * scheme.transform_cycles();
+            (image + weights) / self.cycles
+        };
+        let grid = |bands: usize| {
+            let sizes = sweep::block_sizes(&sweeps, 1, 0, |sizes| sizes.iter().product::<usize>() <= BLOCK_TILES);
+            Grid::balanced(&sweeps, sizes, [groups, panels, bands], [outputs, columns], parts, overhead)
+        };
+        let grid = grid(Grid::best_bands(parts, panels, |bands| grid(bands).1)).0;
+        let bands = grid.bands;
 
         let (sizes, points) = (grid.sizes(), scheme.points());
         let staged = View::by_pixel(&sweeps, sizes, Slab { groups: 1, channels: inputs }, DataType::F32, 1);
         let image = View::by_point(sizes, Slab { groups: 1, channels: inputs.next_multiple_of(isa.lanes()) }, points);
         let products = View::by_point(sizes, Slab { groups: 1, channels: columns }, points);
-        let point_bytes = odd_lines(inputs * columns * F32);
-        // Transformed weights are kept for the next block only while they stay near the core.
-        let keeps_weights = groups == 1
-            && panels.is_multiple_of(bands)
-            && grid.blocks() * bands > parts
-            && panels / bands * points * point_bytes <= target.l2_bytes * 8;
+        let keeps_weights = can_keep(bands) && grid.blocks() * bands > parts;
         let span = if image.bytes <= target.l2_bytes { 1 } else { 2 * target.l2_bytes / products.bytes };
         let span = span.clamp(1, panels.div_ceil(bands));
         let kept_points = if keeps_weights { panels / bands * points } else { scheme.0[1].points() };
