@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from bindings import Legacy, Refused
-from calls import HINT, Attributes, Call, Library, Refusal, Tensor, guarded
+from calls import ENGINE, HINT, Attributes, Call, Library, Refusal, Tensor, guarded
 from oxidnn import raw
 from problems import call
 
@@ -70,6 +70,7 @@ PAST_A_LIMIT = {
         0,
         None,
     ),
+    "larger than the address": Call("reorder", (Tensor((1 << 55,)), ENGINE, Tensor((1 << 55,), "u8"), ENGINE, None)),
     "taps": convolution((1, 3, 4), (2, 3, (1 << 30) + 1), (1, 2, 4), (1 << 29,)),
 }
 
@@ -97,17 +98,9 @@ def pooling(source, result, taps, before, after):
     return [call("pooling_forward", "forward_training", *shared, None), call("pooling_backward", *shared, HINT, None)]
 
 
-def weight_gradient(source, weights, result, strides, padding):
-    shared = (
-        Tensor(source, "f32", "acdb"),
-        Tensor(weights, "f32", "any"),
-        None,
-        Tensor(result, "f32", "acdb"),
-        strides,
-        (0, 0),
-        padding,
-        padding,
-    )
+def weight_gradient(source, weights, result, strides, padding, dilations=(0, 0), layout="acdb"):
+    source, result = (Tensor(dims, "f32", layout) for dims in (source, result))
+    shared = source, Tensor(weights, "f32", "any"), None, result, strides, dilations, padding, padding
     forward = call("convolution_forward", "forward_training", "convolution_direct", *shared, None)
     return [forward, call("convolution_backward_weights", "convolution_direct", *shared, HINT, None)]
 
@@ -121,6 +114,15 @@ LARGE_PLANS = {
     "divisors": pooling(1 << 25, 1 << 25, 3, 1, 1),
     "window": pooling(128, 1 << 21, 1 << 23, 1 << 22, (3 << 21) - 129),
     "taps": weight_gradient((1, 16, 1 << 20, 8), (16, 16, 4095, 1), (1, 16, 1 << 20, 8), (1, 1), (2047, 0)),
+    "lists": weight_gradient(
+        (2, 6, 2047, 255, 524287),
+        (28, 6, 16383, 1, 1),
+        (2, 28, 683, 1, 262145),
+        (3, 8192, 2),
+        (24573, 0, 1),
+        (2, 0, 0),
+        "aBcde8b",
+    ),
     "stride": weight_gradient((4, 2, 2, 1 << 24), (2, 2, 1, 3, 3), (4, 4, 1, 64), (2, 1 << 18), (1, 1)),
     "pixels": [
         call(
@@ -244,6 +246,16 @@ def test_the_cost_of_a_vast_grouped_convolution_does_not_overflow(our_prefix):
     assert Library(our_prefix / "lib/libdnnl.so.3").describe(
         call("convolution_forward", INFERENCE, "convolution_auto", *tensors, *lists, None)
     )
+
+
+def test_a_vast_stride_that_is_never_taken_does_not_overflow(our_prefix):
+    source, result = (
+        Tensor((3, 8, 2, 1 << 20, 1 << 16), "u8", "acdeb"),
+        Tensor((3, 8, 1, (1 << 20) - 1, 1), "u8", "acdeb"),
+    )
+    lists = ((1 << 31) - 1, 1, (1 << 20) + 1), (2, 3, 2), (0, 1, 0), (1, 0, 0), (1, 3, 1)
+    problem = call("pooling_forward", INFERENCE, "pooling_avg_include_padding", source, result, *lists, None)
+    assert Library(our_prefix / "lib/libdnnl.so.3").describe(problem)
 
 
 @pytest.mark.parametrize("program", ["misuse", "sweep"])

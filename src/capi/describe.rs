@@ -73,6 +73,9 @@ pub unsafe fn optional_tensor(desc: *const MemoryDesc) -> Result<MemoryDesc> {
 
 /// Nobody can pass a tensor that is larger than a process on x86-64, so none is planned for.
 pub fn ensure_addressable(desc: &MemoryDesc) -> Result<()> {
+    if desc.has_runtime_values() || matches!(desc.format(), Format::Sparse(_)) {
+        return Ok(());
+    }
     let bytes = desc.span().max(desc.data_type().bytes(desc.elements()));
     ensure_served!(bytes <= 1 << 47, "{desc:?} is larger than the address space");
     Ok(())

@@ -36,7 +36,9 @@ pub unsafe extern "C" fn dnnl_reorder_primitive_desc_create(
     unsafe {
         describe(reorder_primitive_desc, src_engine, attr, || {
             borrow(dst_engine)?;
-            Ok(Reorder { source: borrow(src_desc)?.clone(), destination: borrow(dst_desc)?.clone() })
+            let (source, destination) = (borrow(src_desc)?.clone(), borrow(dst_desc)?.clone());
+            ensure_addressable(&source).and(ensure_addressable(&destination))?;
+            Ok(Reorder { source, destination })
         })
     }
 }

@@ -75,8 +75,10 @@ pub struct Tiles {
 }
 
 impl Tiles {
-    /// The most that [`Self::cover`] takes for each tap of a run: in two lists of two tables, which triple as they grow.
-    pub const BYTES_PER_TAP: usize = 12 * size_of::<Tap>();
+    /// The most that [`Self::cover`] allocates for a run with so many taps: two lists, in tables that triple as they grow.
+    pub fn room(taps: usize) -> usize {
+        6 * (size_of::<[usize; MAX_ROWS + 4]>() + taps * 2 * size_of::<Tap>())
+    }
 
     /// Rows in a straight line, for a kernel without taps. See [`Self::cover`].
     pub fn line(count: usize, step: &[isize], most_rows: usize) -> ArrayVec<Self, 2> {

@@ -149,7 +149,7 @@ impl Pass {
             let is_broadcast = view.lane_step() == 0 && !(is_narrow && is_in_loop);
             let is_spread = channels > 1 && !is_broadcast && !view.has_adjacent_channels();
             // Every member reads the source again, which pixels that share a few sets of the cache do not last for.
-            let pitch = view.steps[self.axes[COLUMNS]][INPUT] * self.line(COLUMNS).advance()[INPUT];
+            let pitch = view.steps[self.axes[COLUMNS]][INPUT].wrapping_mul(self.line(COLUMNS).advance()[INPUT]);
             let is_reread = self.formula.mixing.is_some() && !self.formula.operation.correlates();
             let is_crowded = is_reread && pitch != 0 && pitch % 2048 == 0 && !self.formula.arithmetic.is_packed();
             let is_unfit = (2..lanes).contains(&view.block())

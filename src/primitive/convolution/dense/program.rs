@@ -191,10 +191,7 @@ impl Builder<'_> {
         let pixels: usize = runs.iter().map(|run| run.count).sum();
         let stretches = if depth.steps >= 64 && pixels <= 400 { stretches(runs) } else { vec![runs] };
         let lists = runs.chunk_by(|left, right| left.taps == right.taps).count().min(pixels / 4 + 1);
-        heap::ensure_room(
-            lists * self.all_taps(phase).iter().map(Range::len).product::<usize>(),
-            Tiles::BYTES_PER_TAP,
-        )?;
+        heap::ensure_room(lists, Tiles::room(self.all_taps(phase).iter().map(Range::len).product()))?;
         let cover =
             |runs| Tiles::cover(runs, plan.product.most_rows(isa, vectors), union, |taps| self.tap_list(phase, taps));
         let tables = stretches.into_iter().flat_map(cover);

@@ -31,6 +31,7 @@ impl GradientPlan {
         let ([sliding, other], isa) = (&self.sides, self.target.isa);
         let [left, right] = self.sides.each_ref().map(|side| side.view.position_steps(&side.read));
         let taps = sliding.read.each_ref().map(|sweep| sweep.phases[0].clone());
+        heap::ensure_room(taps.iter().map(Vec::len).product(), Tiles::room(0))?;
         let mut runs = Vec::new();
         for tap in combinations(&taps) {
             let in_image: usize =
@@ -50,8 +51,7 @@ impl GradientPlan {
             runs.extend(RowRun::join((0..channels).map(row), lines));
         }
         let lists = runs.chunk_by(|left, right| left.taps == right.taps);
-        let listed = lists.map(|alike| alike[0].taps.iter().map(Range::len).product::<usize>()).sum();
-        heap::ensure_room(listed, Tiles::BYTES_PER_TAP)?;
+        heap::ensure_room(lists.map(|alike| Tiles::room(alike[0].taps.iter().map(Range::len).product())).sum(), 1)?;
         let tap_list = |lines: &Pixel<Range<usize>>| {
             let tap = |line: Pixel<&usize>| {
                 let [left, right] = [left, right].map(|steps| dot(line.map(|&index| index), steps) as isize);
