@@ -115,7 +115,8 @@ fn a_child_forked_while_the_pool_and_a_cache_are_in_use_has_both() {
         let held = (0..10).all(|_| {
             holds_in_child(|| {
                 on_worker(|| {});
-                each_part_runs_once(5) && CACHE.get_or_insert(&99, || Ok((3, 1))) == Ok(3)
+                CACHE.insert(99, 3, 1);
+                each_part_runs_once(5) && CACHE.get(&99) == Some(3)
             })
         });
         stop.store(true, Relaxed);
@@ -128,14 +129,13 @@ fn a_child_forked_while_the_pool_and_a_cache_are_in_use_has_both() {
 fn the_cache_drops_the_least_recently_used_to_stay_in_bounds() {
     let cache = Cache::<u32, u32>::new(3, 100..=100);
     (0..3).for_each(|key| cache.insert(key, key, 10));
-    assert_eq!(cache.get_or_insert(&0, || unreachable!()), Ok(0));
+    assert_eq!(cache.get(&0), Some(0));
     cache.insert(3, 3, 10);
     assert_eq!((cache.get(&1), cache.get(&0), cache.usage()), (None, Some(0), (3, 30)));
     cache.insert(3, 4, 85);
     assert_eq!((cache.get(&2), cache.get(&3), cache.usage()), (None, Some(4), (2, 95)));
-    assert_eq!(cache.get_or_insert(&5, || Ok((5, 101))), Ok(5));
-    assert_eq!(cache.get_or_insert(&6, || Err(Error::OutOfMemory)), Err(Error::OutOfMemory));
-    assert_eq!(cache.usage(), (2, 95));
+    cache.insert(5, 5, 101);
+    assert_eq!((cache.get(&5), cache.usage()), (None, (2, 95)));
     cache.set_max_entries(0);
     assert_eq!(cache.usage(), (0, 0));
 }

@@ -149,16 +149,14 @@ impl Asm {
 
     /// Read-only data, aligned for any vector.
     pub fn constant(&self, words: &[u32]) -> Address {
-        let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-        let alignment = self.isa.lanes() * 4;
+        let (bytes, alignment) = (words.iter().flat_map(|word| word.to_le_bytes()), self.isa.lanes() * 4);
         let mut pool = self.constants.borrow_mut();
-        let known = (0..pool.len()).step_by(alignment).find(|&start| pool[start..].starts_with(&bytes));
-        let start = known.unwrap_or_else(|| {
-            let start = pool.len();
-            pool.extend(&bytes);
-            pool.resize(start + bytes.len().next_multiple_of(alignment), 0);
-            start
-        });
+        let end = pool.len();
+        pool.extend(bytes);
+        let start =
+            (0..end).step_by(alignment).find(|&start| pool[start..end].starts_with(&pool[end..])).unwrap_or(end);
+        let length = if start < end { end } else { pool.len().next_multiple_of(alignment) };
+        pool.resize(length, 0);
         Address::new(Register::RIP, 0) + start
     }
 

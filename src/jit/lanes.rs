@@ -57,6 +57,17 @@ impl<'a> Vector<'a> {
         self
     }
 
+    /// The even lanes of this vector and then of `next`, in an order that [`Vector::in_order`] puts right.
+    pub fn even_lanes(self, next: Self) -> Self {
+        self.asm.shuffle_two(&self, next, [0, 2, 0, 2])
+    }
+
+    pub fn in_order(self) -> Self {
+        let half = self.asm.lanes() as u32 / 2;
+        let place = |lane: u32| lane % half / 2 * 4 + lane / half * 2 + lane % 2;
+        if half == 2 { self } else { self.permute(&(0..2 * half).map(place).collect::<Vec<_>>()) }
+    }
+
     /// Rearranges the bytes of each quarter; an index of 128 or more gives zero.
     pub fn shuffle_bytes(self, bytes: [u8; 16]) -> Self {
         let words: Vec<u32> = bytes.repeat(4).as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();

@@ -9,6 +9,7 @@ mod bits;
 mod code;
 mod convert;
 mod eltwise;
+mod encode;
 mod interleave;
 mod lanes;
 mod math;
@@ -19,7 +20,7 @@ mod transpose;
 mod vector;
 
 pub use assembler::{Address, Asm};
-pub use code::{Generator, Kernel};
+pub use code::{Generator, Kernel, together};
 pub use convert::is_costly;
 pub use lanes::{Fold, lane_selector};
 pub use scalar::{Label, Relation, Scalar, Variable, Word};

@@ -5,6 +5,7 @@ use iced_x86::{Code, Register};
 use super::assembler::{Address, Asm, PINNED_MASKS, Raw};
 use super::opcode::{self, Opcode};
 use super::vector::{Condition, Operand, Vector};
+use crate::memory::DataType;
 use crate::runtime::Isa;
 
 /// Bytes that are adjacent both in a register, from `position`, and in memory, from `address`.
@@ -82,6 +83,15 @@ impl Asm {
 
     /// A vector of `runs`, and zero elsewhere.
     pub(super) fn load_runs(&self, runs: &[Run]) -> Vector<'_> {
+        let is_alternate = |(lane, run): (usize, &Run)| {
+            (run.position, run.address, run.bytes) == (4 * lane, runs[0].address + 8 * lane, 4)
+        };
+        let fills = (self.lanes() / 2 + 1..=self.lanes()).contains(&runs.len());
+        if fills && self.free_vectors() >= 3 && runs.iter().enumerate().all(is_alternate) {
+            let (start, width) = (runs[0].address, 4 * self.lanes());
+            let high = self.load_bytes(start + width, 8 * runs.len() - 4 - width);
+            return self.load_bytes(start, width).even_lanes(high).in_order();
+        }
         let result = self.undefined();
         if let [Run { position: 0, address, bytes }] = *runs
             && self.move_at_once([opcode::LOAD, opcode::LOAD_BYTES], bytes, [&result, &address], true)
@@ -163,8 +173,15 @@ impl Asm {
         self.load_runs(&[Run { position: 0, address, bytes }])
     }
 
-    /// The 32-bit lanes at `address` where `condition` holds, and `other` or zero elsewhere. Needs AVX2.
-    pub fn load_where(&self, condition: &Condition, address: Address, other: Option<&Vector>) -> Vector<'_> {
+    /// As [`Asm::load_integers`] where `condition` holds, and `other` or zero elsewhere. Elements have 32 bits, which
+    /// needs AVX2, or are u8 without `other`, which needs AVX-512.
+    pub fn load_where(
+        &self,
+        condition: &Condition,
+        data_type: DataType,
+        address: Address,
+        other: Option<&Vector>,
+    ) -> Vector<'_> {
         let (result, memory) = (self.undefined(), Raw::Memory(address));
         let masked = |opcode: Opcode, operands: &[Raw], zeroing| {
             self.emit_masked(opcode.code(self.isa(), self.lanes()), operands, condition.mask(), zeroing);
@@ -177,6 +194,7 @@ impl Asm {
                 other.into_iter().for_each(|other| self.instruction(opcode::BLEND, &blend(other)));
             }
             Some(other) => masked(opcode::BLEND, &[self.raw(&result), self.raw(other), memory], false),
+            None if data_type == DataType::U8 => masked(opcode::FROM_U8, &[self.raw(&result), memory], true),
             None => masked(opcode::LOAD, &[self.raw(&result), memory], true),
         }
         result

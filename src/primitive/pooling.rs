@@ -208,7 +208,15 @@ impl Pooling {
             ensure!((given.dims(), given.data_type()) == (dims, data_type), "the hint is for another pooling");
             return Ok(given.clone());
         }
+        let (width, is_planar) = (self.source.dims()[dims.len() - 1], destination.strides()[dims.len() - 1] == 1);
         match destination.blocks() {
+            // Where rows nearly fill vectors, the backward pass has its vectors along them.
+            [] if is_planar
+                && 4 * width >= 3 * width.next_multiple_of(16)
+                && self.source.data_type() == DataType::F32 =>
+            {
+                MemoryDesc::plain(dims, data_type)
+            }
             [] if destination.strides()[1] == 1 || dims[1] < 16 => MemoryDesc::channels_last(dims, data_type),
             [(1, 8)] => MemoryDesc::any(dims, data_type)?.like(destination),
             _ => MemoryDesc::with_order(dims, data_type, &(0..dims.len()).collect::<Dims>(), &[(1, 16)]),

@@ -1,7 +1,6 @@
 //! A bounded cache that threads share.
 
 use super::{fork, heap};
-use crate::error::Result;
 use crossbeam::utils::Backoff;
 use lru::LruCache;
 use rustc_hash::FxBuildHasher;
@@ -42,17 +41,6 @@ impl<K: Hash + Eq + Clone, V: Clone> Cache<K, V> {
     pub const fn new(max_entries: usize, budgets: RangeInclusive<usize>) -> Self {
         let (holder, max_entries) = (AtomicUsize::new(0), AtomicUsize::new(max_entries));
         Self { holder, contents: UnsafeCell::new(None), max_entries, budgets }
-    }
-
-    /// The cached value, or else the one that `make` returns with its size in bytes.
-    /// `make` runs unlocked, so it may use the cache, and racing threads may each run it.
-    pub fn get_or_insert(&self, key: &K, make: impl FnOnce() -> Result<(V, usize)>) -> Result<V> {
-        if let Some(value) = self.get(key) {
-            return Ok(value);
-        }
-        let (value, bytes) = make()?;
-        self.insert(key.clone(), value.clone(), bytes);
-        Ok(value)
     }
 
     pub fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<V>

@@ -7,8 +7,8 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// Announces a kernel, given the path of its generator's type and its code where it will run.
-pub fn announce(generator: &str, code: &[u8]) {
+/// Announces a kernel, given the path of its generator's type, where it will run, and its code.
+pub fn announce(generator: &str, address: usize, code: &[u8]) {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     let name =
         || generator.trim_start_matches("dnnl::").replace("::", "_").replace(|c: char| !c.is_alphanumeric(), "_");
@@ -16,7 +16,7 @@ pub fn announce(generator: &str, code: &[u8]) {
         write(&format!("dnnl_dump_cpu_{}.{}.bin", name(), COUNT.fetch_add(1, Relaxed)), libc::O_TRUNC, code);
     }
     if JIT_PROFILE.get() & PERF_MAP != 0 {
-        let line = format!("{:x} {:x} {}\n", code.as_ptr().addr(), code.len(), name());
+        let line = format!("{address:x} {:x} {}\n", code.len(), name());
         write(&format!("/tmp/perf-{}.map", std::process::id()), libc::O_APPEND, line.as_bytes());
     }
 }

@@ -94,7 +94,11 @@ impl Case {
     /// `types` are those of the source, the weights and the destination.
     pub fn problem(&self, random: &mut Random, propagation: Propagation, types: [DataType; 3]) -> Problem {
         let dims = self.dims();
+        // Some methods take only images that are both planar, or both without blocks.
+        let shared =
+            random.one_in(3).then(|| random.pick(&[MemoryDesc::plain, MemoryDesc::plain, MemoryDesc::channels_last]));
         let [source, weights, destination] = std::array::from_fn(|index| match random.below(8) {
+            _ if index != 1 && shared.is_some() => shared.unwrap()(&dims[index], types[index]).unwrap(),
             0 => random.layout(&dims[index], types[index]),
             1..=3 => MemoryDesc::any(&dims[index], types[index]).unwrap(),
             4 | 5 if index == 1 => MemoryDesc::any(&dims[index], types[index]).unwrap(),

@@ -11,6 +11,8 @@ struct Case {
     /// The batch and the channels.
     leading: [usize; 2],
     extents: Vec<Extent>,
+    /// Both images have their rows adjacent, which vectors may then lie along.
+    is_planar: bool,
 }
 
 impl Case {
@@ -23,11 +25,15 @@ impl Case {
             (&[10, 14], &[5, 7, 9]),
             (&[4, 5, 9], &[1, 2, 3, 4]),
         ]);
-        let extents: Vec<_> = largest.iter().map(|&largest| Extent::random(random, largest, kernels)).collect();
+        let mut extents: Vec<_> = largest.iter().map(|&largest| Extent::random(random, largest, kernels)).collect();
+        if random.one_in(12) {
+            let whole = |input| Extent { input, kernel: input, stride: 1, dilation: 0, before: 0, after: 0 };
+            extents.iter_mut().for_each(|extent| *extent = whole(extent.input));
+        }
         let terms: usize = extents.iter().map(|extent| extent.input.max(extent.output() * extent.kernel)).product();
         let channels = random.pick(&[1, 3, 8, 16, 19, 32, 40, 64, 77, 144]).min((40_000 / terms).max(2));
         let algorithm = random.pick(&[Maximum, Maximum, AverageWithPadding, AverageWithoutPadding]);
-        Self { algorithm, leading: [random.pick(&[1, 1, 2]), channels], extents }
+        Self { algorithm, leading: [random.pick(&[1, 1, 2]), channels], extents, is_planar: random.one_in(3) }
     }
 
     fn dims(&self, size: fn(&Extent) -> usize) -> Vec<usize> {
@@ -37,6 +43,7 @@ impl Case {
     fn problem(&self, random: &mut Random, propagation: Propagation, types: [DataType; 2]) -> Pooling {
         let dims = [self.dims(|extent| extent.input), self.dims(Extent::output)];
         let [source, destination] = [0, 1].map(|side| match random.below(8) {
+            _ if self.is_planar => MemoryDesc::plain(&dims[side], types[side]).unwrap(),
             0 => random.layout(&dims[side], types[side]),
             choice if choice <= 1 + 4 * side => MemoryDesc::any(&dims[side], types[side]).unwrap(),
             _ => random.common_layout(&dims[side], types[side]),
@@ -181,7 +188,7 @@ fn backward() {
 #[test]
 fn inconsistent_problems_are_refused() {
     let extent = Extent { input: 8, kernel: 2, stride: 2, dilation: 0, before: 0, after: 0 };
-    let case = Case { algorithm: Algorithm::Maximum, leading: [1, 4], extents: vec![extent; 2] };
+    let case = Case { algorithm: Algorithm::Maximum, leading: [1, 4], extents: vec![extent; 2], is_planar: false };
     let valid = case.problem(&mut Random::new(0), Propagation::BackwardData, [F32; 2]);
     let image = |dims: &[usize]| MemoryDesc::plain(dims, F32).unwrap();
     let invalid = [

@@ -1,7 +1,7 @@
 //! From a tile's sums to memory.
 
 use super::cursor::{Cursor, Spot};
-use super::{COLUMNS, DESTINATION, OPERANDS, ROWS, along};
+use super::{COLUMNS, DESTINATION, OPERANDS, Pitch, ROWS};
 use crate::jit::{Address, Vector};
 use crate::kernel::epilogue::Epilogue;
 
@@ -22,7 +22,9 @@ pub fn finish<'a>(cursor: &Cursor<'a>, mut sums: Vec<(Spot, Vector<'a>)>, first:
         let spots: Vec<Spot> = sums.iter().map(|sum| sum.0).collect();
         let load = |operand: usize, value: usize| cursor.load(OPERANDS + operand, spots[value], false);
         let mean = |(value, (_, sum)): (usize, (Spot, Vector<'a>))| {
-            let sum = if integer && !stays_integer { sum.into_float() } else { along::in_order(cursor, sum) };
+            let sum = if integer && !stays_integer { sum.into_float() } else { sum };
+            let sum =
+                if window.formula.along.is_some_and(|along| along.pitch == Pitch::Two) { sum.in_order() } else { sum };
             let divisor = divisors.iter().map(|&table| load(table, value)).reduce(|left, right| left * right);
             divisor.into_iter().fold(sum, |sum, divisor| sum / divisor)
         };

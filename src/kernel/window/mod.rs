@@ -117,10 +117,30 @@ pub struct Mixing {
 /// The lanes are f32 pixels of a row rather than channels. Only the inputs inside the image are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Along {
-    /// Inputs from lane to lane: 1 or 2.
-    pub stride: usize,
-    /// The operand that lies as a row of the source does, and is zero outside the image.
+    pub pitch: Pitch,
+    /// The operand that lies as a row of the source does, and is zero outside the image. It multiplies each input of a
+    /// sum that has multipliers.
     pub inside: usize,
+}
+
+/// How a row's inputs go with its lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pitch {
+    One,
+    Two,
+    /// Two lanes take each input, with adjacent taps. For each member, the operand names every lane's input, or the
+    /// last one, which is zero. Needs 16 lanes.
+    Half {
+        selectors: usize,
+        starts_odd: bool,
+    },
+}
+
+impl Pitch {
+    /// The vectors that the inputs of one span.
+    pub fn vectors(self) -> usize {
+        1 + usize::from(self == Self::Two)
+    }
 }
 
 /// What a window computes.
@@ -235,11 +255,7 @@ impl Formula {
         let for_product = for_product + usize::from(self.mixing.is_some());
         match self.operation {
             _ if self.along.is_some() => {
-                if isa >= Isa::Avx512 {
-                    4
-                } else {
-                    6
-                }
+                4 + 2 * usize::from(isa < Isa::Avx512 || matches!(self.operation, Operation::Route { .. }))
             }
             Operation::Products { zero_points } => 1 + for_product + usize::from(zero_points.is_some()),
             Operation::Correlate { .. } => 1 + for_product,

@@ -140,8 +140,11 @@ fn take_terms<'a>(cursor: &Cursor<'a>, span: &Span, sums: &Grid<'a>, winners: Op
         let (mut zero_point, reader) = (None, formula.along.map(|along| Reader::new(cursor, along, vector)));
         sweep(cursor, (span, vector), (TAP, &mut factor), &mut |uses| match (formula.operation, winners) {
             (Operation::Route { indices }, _) => {
-                let [input, chosen] = [(SOURCE, false), (OPERANDS + indices, true)]
-                    .map(|(tensor, integer)| cursor.load(tensor, uses[0].0, integer));
+                let (spot, indices) = (uses[0].0, OPERANDS + indices);
+                let [input, chosen] = match &reader {
+                    Some(reader) => [reader.load(spot), reader.load_indices(indices, spot)],
+                    None => [cursor.load(SOURCE, spot, false), cursor.load(indices, spot, true)],
+                };
                 for (spot, number) in uses.iter().filter_map(|&(spot, number)| Some((spot, number?))) {
                     sums.at(spot).accumulate_where(chosen.integer_equal(number), &input);
                 }

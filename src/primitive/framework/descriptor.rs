@@ -4,11 +4,11 @@ use super::arguments::Parameter;
 use super::execution::Bound;
 use super::{Description, Execution, Given, NoWork, Operation, Plan, Planner, Problem};
 use crate::error::Result;
-use crate::invalid;
 use crate::memory::{Argument, Attributes};
 use crate::runtime::settings::{self, Setting};
 use crate::runtime::verbose::{self, Topic};
 use crate::runtime::{Cache, Target, heap, with_scratch};
+use crate::{invalid, jit};
 use arrayvec::ArrayVec;
 use std::any::Any;
 use std::hash::{Hash, Hasher};
@@ -142,7 +142,7 @@ impl Descriptor {
     fn build(self: &Arc<Self>) -> Result<()> {
         if self.built.get().is_none() {
             self.nested.iter().try_for_each(Self::build)?;
-            let (operation, bytes) = make(|| self.plan.build())?;
+            let (operation, bytes) = make(|| jit::together(|| self.plan.build()))?;
             self.remember(bytes);
             // A racing thread's operation is as good as this one.
             let _ = self.built.set(operation);

@@ -99,7 +99,8 @@ impl Pass {
                 // An edge that is covered output by output has only the tile's rows and vectors to hide the latency with.
                 let edges = if unrolled { 0.0 } else { 1.0 - line.interior().len() as f64 / line.outputs() as f64 };
                 let waiting = taps * LATENCY * (1.0 / chains + edges / (rows * vectors));
-                let loading = inputs * self.formula.along.map_or(LOAD_CYCLES, |along| 1.2 * along.stride as f64)
+                let loading = inputs
+                    * self.formula.along.map_or(LOAD_CYCLES, |along| 1.2 * along.pitch.vectors() as f64)
                     + factors * LOAD_CYCLES;
                 (arithmetic / PORTS).max(waiting).max(loading) + (inputs + factors) / PORTS / 4.0
             }

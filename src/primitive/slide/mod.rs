@@ -15,7 +15,7 @@ mod view;
 
 pub use execution::Sweep;
 pub use line::Line;
-pub use view::{View, image_view, is_regular};
+pub use view::{View, image_view, is_regular, step};
 
 use super::{Planner, Slot};
 use crate::jit::is_costly;

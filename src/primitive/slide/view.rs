@@ -66,12 +66,13 @@ pub fn image_view(
 }
 
 /// Bytes from one index to the next, or zero along an axis of one element.
-fn step(desc: &MemoryDesc, axis: usize) -> isize {
+pub fn step(desc: &MemoryDesc, axis: usize) -> isize {
     if desc.dims()[axis] > 1 { (desc.strides()[axis] * desc.data_type().size()) as isize } else { 0 }
 }
 
 impl View {
-    fn new(tensor: &Tensor, channels: usize, side: usize) -> Self {
+    /// A regular tensor whose vectors lie along the axis `channels`, and whose last three axes are indexed on `side`.
+    pub fn new(tensor: &Tensor, channels: usize, side: usize) -> Self {
         let desc = &tensor.desc;
         let block_bits = if desc.dims()[channels] > 1 { desc.block(channels).ilog2() } else { 0 };
         let (slot, data_type, block_step) = (tensor.slot, desc.data_type(), step(desc, channels));

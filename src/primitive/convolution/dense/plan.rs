@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::kernel::gemm::{MAX_ROWS, Product, Walk, unrolled};
 use crate::memory::{DataType, MemoryDesc};
 use crate::primitive::conversion::Conversions;
-use crate::primitive::convolution::{Algorithm, Correlation, weights_axis};
+use crate::primitive::convolution::{Algorithm, Correlation, depthwise, weights_axis};
 use crate::primitive::{Plan, Planner, Slot};
 use crate::runtime::Target;
 
@@ -110,6 +110,9 @@ pub fn plan(mut job: Correlation, product: Product, padding: Slot, planner: &mut
     planner.implementation(if by_channels { "brgemm" } else { "brgemm_planar" });
     if by_channels {
         weights::make_vectors(planner, &mut conversions, &mut job.weights, product)?;
+        if depthwise::is_single(&job, isa) {
+            return depthwise::plan_single(job, conversions, planner);
+        }
     } else if !weights::has_scalars(&job.weights.desc) {
         let wanted = MemoryDesc::plain(job.weights.desc.dims(), DataType::F32)?;
         conversions.input(planner, &mut job.weights, wanted)?;

@@ -2,8 +2,10 @@
 //! narrow that several fill a vector.
 
 mod gradient;
+mod single;
 
 pub use gradient::plan_gradient;
+pub use single::{is_single, plan_single};
 
 use super::{Correlation, Pass, Shape, WeightsLayout, weights_axis};
 use crate::error::Result;
