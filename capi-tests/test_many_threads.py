@@ -56,7 +56,7 @@ def shares(runtime_path, name, threads):
 
     @ctypes.CFUNCTYPE(None, ctypes.c_int)
     def observe(member):
-        written[member] += np.count_nonzero(out == out) - written.sum()
+        written[member] += np.count_nonzero(~np.isnan(out)) - written.sum()
 
     out.fill(np.nan)
     observer.value = ctypes.cast(observe, ctypes.c_void_p).value

@@ -96,7 +96,13 @@ impl<'a> Cursor<'a> {
 
     /// Stores f32, or else s32, in a tensor whose channels are adjacent.
     pub fn store(&self, tensor: usize, spot: Spot, value: Vector<'a>, integer: bool) {
-        let (data_type, lanes) = (self.window.tensors[tensor].data_type, self.lanes(spot.vector));
+        let Tensor { data_type, is_padded, .. } = self.window.tensors[tensor];
+        let (value, lanes) = match self.lanes(spot.vector) {
+            lanes if is_padded && self.window.formula.arithmetic != Arithmetic::Bytes => {
+                (value.first_lanes(lanes, 0.0), self.window.lanes)
+            }
+            lanes => (value, lanes),
+        };
         self.with_address(tensor, spot, |address| match integer {
             _ if self.window.formula.arithmetic == Arithmetic::Bytes => value.store_bytes(address, lanes),
             true if data_type.is_integer() => value.store_integers(data_type, address, lanes),

@@ -179,6 +179,8 @@ pub struct Span {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Tensor {
     pub data_type: DataType,
+    /// A last vector is whole, and its lanes without a channel are written as zero.
+    pub is_padded: bool,
     pub lane_step: isize,
     /// From the start of a group to each of its vectors.
     pub vectors: Vec<isize>,

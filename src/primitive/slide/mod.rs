@@ -138,6 +138,16 @@ impl Pass {
         }
     }
 
+    /// Kernels clear the padding of outputs whose blocks are their vectors. The framework does it for the rest.
+    fn see_to_padding(&self, planner: &mut Planner) {
+        for (index, view) in self.views.iter().enumerate().filter(|&(index, _)| self.is_written(index)) {
+            match &self.outer[index] {
+                None if view.block() == self.shape.lanes && self.formula.arithmetic != Arithmetic::Bytes => {}
+                outer => planner.zero_padding(outer.as_ref().unwrap_or(view).slot),
+            }
+        }
+    }
+
     /// Sends the tensors that kernels cannot use as they are through buffers.
     fn stage(&mut self, isa: Isa, lanes: usize, channels: usize) {
         for index in (0..self.views.len()).filter(|_| self.formula.along.is_none()) {
@@ -230,6 +240,7 @@ impl Job {
             (outputs, handed_on) = (most.map(|extents| extents[INPUT]), pass.views[SOURCE].slot);
         }
         passes[0].broadcast_members();
+        passes[passes.len() - 1].see_to_padding(planner);
         let taps = passes[0].lines.iter().map(|line| line.axis.kernel).product();
         let packed_weights = planner.scratch_each(parts, passes[0].formula.packed_bytes(passes[0].shape.vectors, taps));
         Slide {

@@ -54,8 +54,6 @@ pub fn image_view(
         let wanted = MemoryDesc::channels_last(tensor.desc.dims(), tensor.desc.data_type())?;
         let convert = if is_written { Conversions::output } else { Conversions::input };
         convert(conversions, planner, &mut tensor, wanted)?;
-    } else if is_written {
-        planner.zero_padding(tensor.slot);
     }
     let mut view = View { batch_step: step(&tensor.desc, 0), ..View::new(&tensor, 1, side) };
     if members > 1 {
@@ -135,7 +133,14 @@ impl View {
     pub fn tensor(&self, lanes: usize, group: usize, axes: [usize; AXES]) -> window::Tensor {
         let vectors = (0..group).step_by(lanes).map(|channel| self.channel(channel)).collect();
         let (data_type, steps) = (self.data_type, axes.map(|axis| self.steps[axis]));
-        window::Tensor { data_type, lane_step: self.lane_step(), vectors, group_step: self.channel(group), steps }
+        window::Tensor {
+            data_type,
+            is_padded: self.block() == lanes,
+            lane_step: self.lane_step(),
+            vectors,
+            group_step: self.channel(group),
+            steps,
+        }
     }
 
     /// The (axis, side) pairs that it varies along, innermost first.

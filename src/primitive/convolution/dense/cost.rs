@@ -3,8 +3,8 @@
 use super::sweep::{HEIGHT, Pixel, Sweep, WIDTH};
 use super::weights::{self, lanes_for};
 use crate::kernel::gemm::{Product, Tiles};
-use crate::primitive::convolution::{Correlation, weights_axis};
-use crate::runtime::Isa;
+use crate::primitive::convolution::{Correlation, depthwise, weights_axis};
+use crate::runtime::{Isa, Target};
 
 /// Cycles to start and end a tile, besides its epilogue.
 const TILE_CYCLES: f64 = 14.0;
@@ -55,7 +55,7 @@ pub fn tile_widths(isa: Isa, columns: usize) -> impl Iterator<Item = usize> {
 
 /// `strides` are the pixel strides of the input, the output and the epilogue's operands.
 pub fn choose(
-    isa: Isa,
+    Target { isa, l2_bytes, .. }: Target,
     product: Product,
     job: &Correlation,
     sweeps: &Pixel<Sweep>,
@@ -97,6 +97,11 @@ pub fn choose(
                 (sweeps[WIDTH].offsets.len() * sweeps[HEIGHT].offsets.len().min(sweeps[HEIGHT].stride.pow(2))) as f64
             }
         };
+        // Few rows of a deep image fit in a block, and each block stages its halo again.
+        let rows =
+            l2_bytes as f64 / 4.0 / (copies * (size_of::<f32>() * inputs * sweeps[WIDTH].inputs) as f64).max(1.0);
+        let halo = sweeps[HEIGHT].halo() as f64;
+        let copies = copies * if by_channels { 1.0 } else { 1.0 + halo / (rows - halo).max(halo).max(1.0) };
         let copy = if by_channels == channels_adjoin && (by_channels || sweeps[WIDTH].stride == 1) {
             1.5
         } else {
@@ -111,6 +116,8 @@ pub fn choose(
         // A tile that cuts the weights' panels reads them in more streams, and partly twice.
         let panel = job.weights.desc.block(weights_axis::OUT);
         let cuts_panels = by_channels && tile < outputs && !tile.is_multiple_of(panel);
+        let depth_cycles =
+            if by_channels && depthwise::is_single(job, isa) { steps * sums / 1.9 } else { depth_cycles };
         let depth_cycles = depth_cycles * if cuts_panels { 1.04 } else { 1.0 };
         // The vectors of a long depth come from the second cache, again for each tile of rows.
         let most_rows = product.most_rows(isa, tile.div_ceil(isa.lanes()));

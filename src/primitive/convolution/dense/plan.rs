@@ -98,7 +98,7 @@ pub fn plan(mut job: Correlation, product: Product, padding: Slot, planner: &mut
     let sweep = if padding.is_present() { Sweep::whole } else { Sweep::new };
     let sweeps = sweep::joined(job.shape.batch, job.shape.axes.map(|axis| sweep(&axis, job.pass)), &mut strides);
 
-    let choice = cost::choose(isa, product, &job, &sweeps, &strides);
+    let choice = cost::choose(target, product, &job, &sweeps, &strides);
     let setup = Setup { job, conversions, product, sweeps, strides };
     let is_wanted =
         |winograd: &Choice| setup.job.algorithm == Algorithm::Winograd || winograd.cycles < 0.9 * choice.cycles;
