@@ -3,6 +3,7 @@
 mod affinity;
 mod buffer;
 mod cache;
+mod caches;
 mod fork;
 pub mod heap;
 mod isa;
@@ -19,8 +20,9 @@ pub mod verbose;
 
 pub use buffer::{Buffer, with_scratch};
 pub use cache::Cache;
+pub use caches::{LINE_BYTES, WAY_BYTES, bandwidth, odd_lines, spread};
 pub use isa::Isa;
 pub use processor::cache_bytes;
 pub use rounds::in_rounds;
-pub use target::{LINE_BYTES, Target, outgrows_caches, spread};
-pub use threads::{max_threads, parallel, raises_invalid, set_max_threads, share};
+pub use target::{DETERMINISTIC_THREADS, Target, outgrows_caches};
+pub use threads::{even_size, max_threads, parallel, raises_invalid, set_max_threads, share};

@@ -13,6 +13,8 @@ pub struct Target {
     pub l2_bytes: usize,
 }
 
+/// Where results may not depend on the number of threads, sums are cut up as if there were so many.
+pub const DETERMINISTIC_THREADS: usize = 16;
 /// The least work that repays handing it to another thread and fetching the results back.
 const CYCLES_PER_THREAD: f64 = 2500.0;
 
@@ -34,11 +36,4 @@ impl Target {
 /// Whether what so many threads write would leave the last-level cache anyway, and is better written past it.
 pub fn outgrows_caches(bytes: usize, threads: usize) -> bool {
     bytes >= (24 << 20).max(threads * (4 << 20))
-}
-
-pub const LINE_BYTES: usize = 64;
-
-/// A pitch with room for `bytes`. Those that are a large power of two would crowd into a few sets of the cache.
-pub fn spread(bytes: usize) -> usize {
-    if bytes.is_multiple_of(8 * LINE_BYTES) { bytes + LINE_BYTES } else { bytes }
 }

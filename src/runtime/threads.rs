@@ -62,6 +62,11 @@ pub fn share(total: usize, parts: usize, part: usize) -> Range<usize> {
     start..start + each + usize::from(part < extra)
 }
 
+/// The size that cuts `total` into the fewest even pieces of at most about `most`, in multiples of `unit`.
+pub fn even_size(total: usize, most: usize, unit: usize) -> usize {
+    total.div_ceil(total.div_ceil(most.max(unit)).max(1)).max(1).next_multiple_of(unit)
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Job<'a> {
     body: &'a (dyn Fn(usize) + Sync),

@@ -7,9 +7,9 @@ use super::{Call, Gemm, Product, Stream, Tap};
 use crate::jit::{Address, Asm, Generator, Relation, Scalar, Vector};
 use crate::kernel::epilogue::{Epilogue, Step};
 use crate::memory::{BinaryAlgorithm, DataType};
+use crate::runtime::LINE_BYTES;
 
 const WORD: usize = size_of::<usize>();
-const LINE: usize = 64;
 
 /// Where a field of [`Call`] is.
 macro_rules! argument {
@@ -93,7 +93,7 @@ impl<'a> Emitter<'a> {
             self.tile();
             self.ahead
                 .iter()
-                .for_each(|ahead| asm.advance(ahead, (self.gemm.lines_ahead + self.gemm.lines_across) * LINE));
+                .for_each(|ahead| asm.advance(ahead, (self.gemm.lines_ahead + self.gemm.lines_across) * LINE_BYTES));
             let record = asm.scalar(self.record);
             asm.advance(self.left, record.at(record::step(rows, 0) * WORD));
             for (index, map) in self.mapped_streams() {
@@ -151,7 +151,7 @@ impl<'a> Emitter<'a> {
         let (asm, output) = (self.asm, &self.gemm.streams[0]);
         let size = output.data_type.size();
         let mut lines: Vec<usize> = output.columns.iter().map(|column| column * size).collect();
-        lines.dedup_by(|next, kept| next.abs_diff(*kept) < LINE);
+        lines.dedup_by(|next, kept| next.abs_diff(*kept) < LINE_BYTES);
         let base = asm.scalar(self.streams[0]);
         for row in self.row_offsets(&asm.scalar(self.record), 1) {
             lines.iter().take(self.vectors).for_each(|&line| asm.prefetch(base.indexed(&row, size) + line));
@@ -230,7 +230,7 @@ impl<'a> Emitter<'a> {
         starts.dedup_by(|next, kept| next.abs_diff(*kept) < self.gemm.right.step);
         for start in starts {
             for line in 0..self.gemm.lines_ahead {
-                self.asm.prefetch_far(right.indexed(ahead, 1) + start + line * LINE);
+                self.asm.prefetch_far(right.indexed(ahead, 1) + start + line * LINE_BYTES);
             }
         }
     }
@@ -251,7 +251,7 @@ impl<'a> Emitter<'a> {
             gemm.product.load_right(asm, gemm.right_type, address, lanes)
         };
         for (ahead, line) in self.ahead.iter().cycle().zip(0..gemm.lines_across) {
-            asm.prefetch_far(right.indexed(ahead, 1) + step * gemm.right.step + line * LINE);
+            asm.prefetch_far(right.indexed(ahead, 1) + step * gemm.right.step + line * LINE_BYTES);
         }
         if gemm.product != Product::WordQuads {
             return gemm.product.outer(sums, self.vectors, |row| asm.broadcast_bytes(left(row), 4), load);

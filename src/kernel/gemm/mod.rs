@@ -21,6 +21,11 @@ pub const MAX_ROWS: usize = 8;
 /// The output, two operands for each post-op, and bias, scales and zero points.
 pub const MAX_STREAMS: usize = 1 + 2 * MAX_POST_OPS + 7;
 
+/// Cycles to start and end a tile, besides its epilogue.
+pub const TILE_CYCLES: f64 = 14.0;
+/// Cycles for one call of a kernel.
+pub const CALL_CYCLES: f64 = 55.0;
+
 /// What one step multiplies and adds in each lane.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Product {

@@ -8,9 +8,8 @@ use std::ops::Range;
 use super::Product;
 use crate::jit::{Address, Asm, Generator, Scalar, Vector};
 use crate::memory::DataType;
-use crate::runtime::Isa;
+use crate::runtime::{Isa, LINE_BYTES};
 
-const LINE: usize = 64;
 /// Words of each column that one transposition yields.
 const TRANSPOSED_WORDS: usize = 4;
 
@@ -266,7 +265,7 @@ impl<'a> Emitter<'a> {
             let address = |vector: usize| start(self.columns(vector).start) + self.distances(first)[1];
             for column in (0..self.vectors).map(|vector| thin.columns[self.columns(vector).start]) {
                 let depth = self.distances(first)[1];
-                if thin.ahead > 0 && (column + if thin.depth_first { depth } else { 0 }).is_multiple_of(LINE) {
+                if thin.ahead > 0 && (column + if thin.depth_first { depth } else { 0 }).is_multiple_of(LINE_BYTES) {
                     asm.prefetch_far(right.at(column + depth + thin.ahead));
                 }
             }

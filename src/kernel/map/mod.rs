@@ -12,14 +12,14 @@ use super::epilogue::Epilogue;
 use crate::error::Result;
 use crate::jit::Kernel;
 use crate::memory::DataType;
-use crate::runtime::Isa;
+use crate::runtime::{Isa, LINE_BYTES};
 use emit::{Count, Program, Stride};
 use tile::Tile;
 
 pub const DESTINATION: usize = 0;
 pub const SOURCE: usize = 1;
 pub const FIRST_OPERAND: usize = 2;
-pub const LINE_BITS: usize = 512;
+pub const LINE_BITS: usize = 8 * LINE_BYTES;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Loop {

@@ -3,14 +3,14 @@
 use super::{DESTINATION, Hints, LINE_BITS, Loop, SOURCE};
 use crate::kernel::epilogue::Epilogue;
 use crate::memory::DataType;
-use crate::runtime::Isa;
+use crate::runtime::{Isa, WAY_BYTES};
 
 /// Rows of a tile that one transposition yields.
 pub const COLUMNS: usize = 4;
 /// Vectors in a tile that are enough to hide the loop and the latency of an epilogue.
 const UNROLL: usize = 4;
 /// Addresses this far apart compete for one set of the first-level cache.
-const CACHE_WAY_BITS: usize = 8 * 4096;
+const CACHE_WAY_BITS: usize = 8 * WAY_BYTES;
 /// Steps this long defeat the prefetchers.
 pub const FAR_BITS: usize = 8 * 1024;
 /// Sixteen lines in fewer sets than this get in each other's way.

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::method::{BYTES_PER_CYCLE, Engine, Method};
+use super::method::{Engine, Method};
 use super::shape::{Axis, COLUMNS, DEPTH, Factor, ROWS, Shape};
 use crate::kernel::gemm::Tiles;
-use crate::runtime::Target;
+use crate::runtime::{Target, bandwidth, even_size};
 
 /// Rows are counted in tiles, of which the taller come first, and columns in panels of one tile's width.
 #[derive(Clone, Debug)]
@@ -25,11 +25,6 @@ pub struct Blocking {
     pub matrices: usize,
 }
 
-/// The size that cuts `total` into the fewest even pieces of at most about `most`, in multiples of `unit`.
-fn even(total: usize, most: usize, unit: usize) -> usize {
-    total.div_ceil(total.div_ceil(most.max(unit))).next_multiple_of(unit)
-}
-
 impl Blocking {
     pub fn new(target: Target, shape: &Shape, method: &Method) -> Self {
         let ([rows, columns, depth], [height, width], pack) = (shape.sizes, method.tile, method.product.pack());
@@ -44,7 +39,7 @@ impl Blocking {
         let (block_depth, block_panels, strip) = if let Engine::Thin { depth_first, .. } = method.engine {
             let (totals, weights) = (4 * height * width, shape.right.values.data_type.bytes(width * depth));
             let kept = if own_tiles == 1 || !depth_first { usize::MAX } else { target.l2_bytes / 2 / weights };
-            (depth, even(own_panels, kept.min(target.l1_bytes / 2 / totals), 1), 1)
+            (depth, even_size(own_panels, kept.min(target.l1_bytes / 2 / totals), 1), 1)
         } else {
             let unit =
                 shape.right.depth_levels(pack, depth).filter(|_| stages_right).and_then(|mut levels| levels.pop());
@@ -53,9 +48,10 @@ impl Blocking {
             let reads_rows = stages_right && shape.right.values.axes[COLUMNS] == Axis::ADJACENT;
             let least_columns = if reads_rows { 128 } else { 64 }.clamp(width, panels * width);
             let is_whole = tiles == 1 && !stages_right || method.compensates(&shape.left);
-            let block_depth = if is_whole { depth } else { even(depth, elements(2) / least_columns, unit).min(depth) };
-            let block_panels = even(own_panels, elements(2) / (block_depth * width), 1);
-            (block_depth, block_panels, even(own_tiles, elements(4) / (block_depth * height), 1))
+            let block_depth =
+                if is_whole { depth } else { even_size(depth, elements(2) / least_columns, unit).min(depth) };
+            let block_panels = even_size(own_panels, elements(2) / (block_depth * width), 1);
+            (block_depth, block_panels, even_size(own_tiles, elements(4) / (block_depth * height), 1))
         };
         // Staged rows and partial sums may spill into the last cache, so that the right factor is read less often.
         let is_one_block = block_depth == depth && block_panels >= own_panels;
@@ -63,7 +59,7 @@ impl Blocking {
             + usize::from(block_depth < depth) * 4 * block_panels * width;
         let block_tiles = match method.engine {
             Engine::Tiled { .. } if is_one_block => strip,
-            _ => even(own_tiles, (4 * target.l2_bytes / (height * row_bytes).max(1)).max(16), 1),
+            _ => even_size(own_tiles, (4 * target.l2_bytes / (height * row_bytes).max(1)).max(16), 1),
         };
         let is_direct = method.engine == Engine::Tiled { stages_right: false }
             && !method.stages_left
@@ -104,7 +100,7 @@ impl Blocking {
 fn parts(target: Target, shape: &Shape, method: &Method, [tiles, panels]: [usize; 2]) -> [usize; 2] {
     let ([multiplying, left, right], batches) = (method.cycles, shape.batches());
     let fetching = |factor: &Factor, axis: usize| {
-        factor.values.data_type.bytes(shape.sizes[axis] * shape.sizes[DEPTH]) as f64 / BYTES_PER_CYCLE
+        factor.values.data_type.bytes(shape.sizes[axis] * shape.sizes[DEPTH]) as f64 / bandwidth::LAST_CACHE
     };
     let (left, right) = (left + fetching(&shape.left, ROWS), right + fetching(&shape.right, COLUMNS));
     let threads = target.threads_for(batches as f64 * method.total());

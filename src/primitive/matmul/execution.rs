@@ -13,7 +13,7 @@ use crate::kernel::epilogue::{Epilogue, Step};
 use crate::kernel::gemm::Product;
 use crate::memory::{DataType, Eltwise, EltwiseAlgorithm};
 use crate::primitive::{Execution, Operation, Plan, Planner, Slot};
-use crate::runtime::{Isa, parallel, share};
+use crate::runtime::{Isa, odd_lines, parallel, share};
 
 #[derive(Clone)]
 pub struct Schedule {
@@ -66,10 +66,9 @@ impl Schedule {
         planner.implementation(if matches!(method.engine, Engine::Thin { .. }) { "gemv" } else { "gemm" });
         let mut left = shape.left.values.clone();
         if method.stages_left {
-            // An odd number of cache lines spreads the rows over the cache's sets.
-            let lines = shape.sizes[DEPTH].div_ceil(16 * pack) | 1;
-            let axes = [Axis::even(lines * 16 * pack), Axis::FIXED, Axis::ADJACENT];
-            let slot = planner.scratch_each(parts, blocking.block_rows() * lines * 64);
+            let pitch = odd_lines(4 * shape.sizes[DEPTH].div_ceil(pack));
+            let axes = [Axis::even(pitch / 4 * pack), Axis::FIXED, Axis::ADJACENT];
+            let slot = planner.scratch_each(parts, blocking.block_rows() * pitch);
             left = Matrix { slot, data_type: method.product.left_type(), axes, ..left };
         }
         let columns = blocking.block[COLUMNS] * method.tile[COLUMNS].next_multiple_of(isa.lanes());

@@ -2,18 +2,12 @@
 
 use super::shape::{Axis, COLUMNS, DEPTH, Factor, Matrix, ROWS, Shape};
 use crate::kernel::gemm::thin::Order;
-use crate::kernel::gemm::{MAX_ROWS, Product, Tiles};
+use crate::kernel::gemm::{CALL_CYCLES, MAX_ROWS, Product, TILE_CYCLES, Tiles};
 use crate::memory::DataType;
-use crate::runtime::{Isa, Target};
+use crate::runtime::{Isa, Target, bandwidth};
 
-/// Cycles to start and end a tile, besides its epilogue.
-const TILE_CYCLES: f64 = 14.0;
-/// Cycles for one call of a kernel.
-const CALL_CYCLES: f64 = 60.0;
 /// Vector instructions of any kind that a core runs in a cycle.
 const INSTRUCTIONS_PER_CYCLE: f64 = 3.2;
-/// What one core draws from the last cache.
-pub const BYTES_PER_CYCLE: f64 = 16.0;
 /// The longest depth whose sum of products of 9-bit integers is exact in f32.
 const EXACT_DEPTH: usize = 64;
 /// Rows of a row-major matrix that are read side by side.
@@ -120,7 +114,7 @@ impl Estimator<'_> {
     /// Cycles to read a factor that the second cache does not hold.
     fn fetching(&self, factor: &Factor, outer: usize) -> f64 {
         let bytes = factor.values.data_type.bytes(self.shape.sizes[outer] * self.shape.sizes[DEPTH]);
-        if bytes > self.target.l2_bytes { bytes as f64 / BYTES_PER_CYCLE } else { 0.0 }
+        if bytes > self.target.l2_bytes { bytes as f64 / bandwidth::LAST_CACHE } else { 0.0 }
     }
 
     /// Cycles to stage a factor for `product`. Unlike a kernel's loads, these overlap with no products.

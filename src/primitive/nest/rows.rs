@@ -13,10 +13,7 @@ use crate::memory::{DataType, Dims, MemoryDesc};
 use crate::primitive::conversion::Conversions;
 use crate::primitive::fusion::Tensor;
 use crate::primitive::{Execution, NoWork, Operation, Plan, Planner, Slot};
-use crate::runtime::{Target, parallel, share};
-
-/// Under the deterministic attribute, rows are cut as for this many threads, however many there are.
-const DETERMINISTIC_THREADS: usize = 16;
+use crate::runtime::{DETERMINISTIC_THREADS, Target, bandwidth, parallel, share};
 
 impl View {
     /// For a tensor with one element for each box of `row` elements.
@@ -123,12 +120,10 @@ struct Tiles {
 
 /// What one thread takes for these rows.
 fn cycles(target: Target, outline: Outline, types: &[DataType], kept: &[Axis], reduced: &[Axis]) -> f64 {
-    /// What the second-level cache moves.
-    const BYTES_PER_CYCLE: f64 = 20.0;
     let elements = volume(kept) as f64 * volume(reduced) as f64;
     let is_whole = |tensor: &usize| kept.iter().chain(reduced).all(|axis| axis.strides[*tensor] != 0);
     let bytes: usize = (0..types.len()).filter(is_whole).map(|tensor| types[tensor].size()).sum();
-    elements * (bytes as f64 / BYTES_PER_CYCLE).max(outline.cost as f64 / 2.0 / target.isa.lanes() as f64)
+    elements * (bytes as f64 / bandwidth::LAST_CACHE).max(outline.cost as f64 / 2.0 / target.isa.lanes() as f64)
 }
 
 impl<F: Formula> Rows<F> {

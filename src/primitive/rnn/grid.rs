@@ -1,7 +1,7 @@
 //! Shares a recurrence between threads.
 
 use super::{Cell, PROJECTION, STATE_WEIGHTS, Stack};
-use crate::runtime::Target;
+use crate::runtime::{Target, bandwidth};
 
 /// Sequences never meet, and nor do directions, so a team takes a group of rows in one direction through all the steps.
 /// Its members share the channels. Each then keeps its part of the weights in its cache, but they meet at every step.
@@ -21,8 +21,6 @@ pub struct Grid {
     pub span: usize,
 }
 
-/// What a core draws in a cycle from its own second-level cache, from the last one, and from another core.
-const BYTES_PER_CYCLE: [f64; 3] = [28.0, 14.0, 8.0];
 /// For the members of a team to see that all have finished, and for each further member.
 const MEETING_CYCLES: [f64; 2] = [500.0, 20.0];
 /// For a vector of one gate to pass through its activation.
@@ -43,10 +41,11 @@ impl Grid {
                 [gates * stack.inputs, gates * stack.carried + projected].map(|depth| depth as f64 * channels);
             let multiplying = rows / (2.0 * lanes * stack.product.pack() as f64);
             let bytes = state * weight_size as f64;
-            let fetching = bytes / BYTES_PER_CYCLE[usize::from(bytes > 1.5 * target.l2_bytes as f64)];
+            let fetching = bytes
+                / if bytes > 1.5 * target.l2_bytes as f64 { bandwidth::LAST_CACHE } else { bandwidth::SECOND_CACHE };
             let meeting = MEETING_CYCLES[0]
                 + members as f64 * MEETING_CYCLES[1]
-                + rows * (4 * hidden) as f64 / BYTES_PER_CYCLE[2];
+                + rows * (4 * hidden) as f64 / bandwidth::OTHER_CORE;
             (multiplying * state).hypot(fetching)
                 + multiplying * input
                 + rows * channels / lanes * gates as f64 * GATE_CYCLES

@@ -13,7 +13,7 @@ use crate::kernel::gemm::{self, Call, Gemm, Product, RowRun, Tap, Tiles, Walk};
 use crate::memory::{Argument, BinaryAlgorithm, DataType, MemoryDesc};
 use crate::primitive::fusion::Tensor;
 use crate::primitive::{Execution, Planner};
-use crate::runtime::{Isa, share};
+use crate::runtime::{Isa, bandwidth, share};
 
 /// The axes of weights, after the layer and the direction.
 const FROM: usize = 2;
@@ -140,9 +140,9 @@ impl Multiply {
         let cycles = |&width: &usize| {
             let panel = |width: usize| {
                 let (product, vectors) = (self.weights.product, width * BLOCK_VECTORS);
-                // The second-level cache gives half a line in a cycle.
-                let fetching =
-                    self.weights.tensor.desc.data_type().bytes(vectors * isa.lanes() * product.pack()) as f64 / 32.0;
+                let fetching = self.weights.tensor.desc.data_type().bytes(vectors * isa.lanes() * product.pack())
+                    as f64
+                    / bandwidth::SECOND_CACHE;
                 let tile = |(rows, count): (usize, usize)| {
                     count as f64 * (product.step_cycles(rows, vectors) + 0.1 * fetching)
                 };

@@ -5,10 +5,8 @@ use super::{Pass, View};
 use crate::kernel::window::{Arithmetic, COLUMNS, DEPTH, DESTINATION, INPUT, OUTPUT, Operation, ROWS, SOURCE, WEIGHTS};
 use crate::memory::DataType;
 use crate::primitive::Planner;
-use crate::runtime::{Isa, LINE_BYTES, Target};
+use crate::runtime::{Isa, LINE_BYTES, Target, WAY_BYTES};
 
-/// The bytes after which addresses fall in the same sets of the first-level cache again.
-const WAY_BYTES: usize = 4096;
 /// Instructions of one kind that start in a cycle.
 const PORTS: f64 = 2.0;
 const LOAD_CYCLES: f64 = 0.75;

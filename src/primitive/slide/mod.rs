@@ -22,13 +22,10 @@ use crate::jit::is_costly;
 use crate::kernel::window::{AXES, Arithmetic, COLUMNS, DEPTH, DESTINATION, Formula, INPUT, MEMBERS, OPERANDS};
 use crate::kernel::window::{Operation, ROWS, SOURCE, WEIGHTS};
 use crate::memory::DataType;
-use crate::runtime::{Isa, Target};
+use crate::runtime::{DETERMINISTIC_THREADS, Isa, Target};
 use std::ops::Range;
 use tile::{Columns, Shape};
 use tiling::{Tiling, Work, capacities};
-
-/// The parts whose sums are kept apart when the result may not depend on the number of threads.
-const DETERMINISTIC_PARTS: usize = 16;
 
 /// What to compute.
 pub struct Job {
@@ -216,7 +213,7 @@ impl Job {
         let total = cycles * (batch * members) as f64 * extents.iter().map(|&extent| extent as f64).product::<f64>();
         let fixed = correlates && planner.attributes.deterministic;
         let threads =
-            Target { threads: if fixed { DETERMINISTIC_PARTS } else { target.threads }, ..target }.threads_for(total);
+            Target { threads: if fixed { DETERMINISTIC_THREADS } else { target.threads }, ..target }.threads_for(total);
         let mut tiling = Tiling { extents, sizes, channels_outside };
         if total > 0.0 {
             tiling =

@@ -2,7 +2,7 @@
 
 use super::Pass;
 use crate::kernel::window::{Arithmetic, COLUMNS, Operation, SOURCE, Span, input_registers};
-use crate::runtime::Isa;
+use crate::runtime::{Isa, even_size};
 use std::ops::Range;
 
 const WIDEST: usize = 14;
@@ -29,15 +29,10 @@ pub struct Columns {
     pub taps: usize,
 }
 
-/// The width of the fewest even tiles of up to `most` that cover `extent`.
-fn even(extent: usize, most: usize) -> usize {
-    extent.div_ceil(extent.div_ceil(most).max(1)).max(1)
-}
-
 impl Pass {
     /// Factors that a tile leaves registers for. The inputs are loaded, and converted, once for each such set.
     pub fn held_factors(&self, isa: Isa) -> usize {
-        even(self.line(COLUMNS).density().ceil() as usize, isa.registers() / 4)
+        even_size(self.line(COLUMNS).density().ceil() as usize, isa.registers() / 4, 1)
     }
 
     /// The packed weights of one iteration, if they are few enough to stay in registers.
@@ -79,12 +74,12 @@ impl Pass {
     pub fn width(&self, room: usize) -> Option<usize> {
         let line = self.line(COLUMNS);
         if self.formula.operation.correlates() {
-            return (line.axis.kernel <= room).then(|| even(line.outputs(), 12));
+            return (line.axis.kernel <= room).then(|| even_size(line.outputs(), 12, 1));
         }
         let period = line.period();
         // A wider tile is more code, and no faster.
         let room = room.min(WIDEST.max(2 * line.axis.reach()).max(period));
-        (period <= room).then(|| even(line.outputs().div_ceil(period), room / period) * period)
+        (period <= room).then(|| even_size(line.outputs().div_ceil(period), room / period, 1) * period)
     }
 
     pub fn columns(&self, isa: Isa, shape: Shape) -> Columns {

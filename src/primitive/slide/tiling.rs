@@ -2,7 +2,7 @@
 
 use super::{Line, Pass};
 use crate::kernel::window::{AXES, COLUMNS, DEPTH, DESTINATION, INPUT, MEMBERS, OUTPUT, ROWS, SOURCE};
-use crate::runtime::Target;
+use crate::runtime::{Target, bandwidth};
 use std::ops::Range;
 
 /// A box's dimensions are the window's axes, with the channels in the place of the members, which are never cut.
@@ -131,9 +131,9 @@ impl Work<'_> {
         }
         // What is read in place is fetched only a few groups early, so far less of it has to fit.
         let beyond = |bytes: f64, cache: usize| (bytes / cache as f64 - 0.75).clamp(0.0, 1.0);
-        let spilling = buffered * beyond(buffered, self.target.l1_bytes) / 32.0
+        let spilling = buffered * beyond(buffered, self.target.l1_bytes) / bandwidth::SECOND_CACHE
             + (buffered + moved) * beyond(buffered + streamed / 4.0, self.target.l2_bytes / 2) / 8.0;
-        (cycles + moved / 32.0 + spilling, buffered + streamed)
+        (cycles + moved / bandwidth::SECOND_CACHE + spilling, buffered + streamed)
     }
 
     /// Cycles lost where threads write different channels of the same pixels: each fetches the other's lines too.

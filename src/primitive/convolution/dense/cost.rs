@@ -2,14 +2,10 @@
 
 use super::sweep::{HEIGHT, Pixel, Sweep, WIDTH};
 use super::weights::{self, lanes_for};
-use crate::kernel::gemm::{Product, Tiles};
+use crate::kernel::gemm::{CALL_CYCLES, Product, TILE_CYCLES, Tiles};
 use crate::primitive::convolution::{Correlation, depthwise, weights_axis};
 use crate::runtime::{Isa, Target};
 
-/// Cycles to start and end a tile, besides its epilogue.
-const TILE_CYCLES: f64 = 14.0;
-/// Cycles for one call of a kernel.
-const CALL_CYCLES: f64 = 50.0;
 /// Cycles for each weight that must be converted before the kernel can read it.
 const CONVERSION_CYCLES: f64 = 1.0;
 const MOST_VECTORS: usize = 8;

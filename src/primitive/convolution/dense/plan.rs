@@ -12,13 +12,11 @@ use crate::memory::{DataType, MemoryDesc};
 use crate::primitive::conversion::Conversions;
 use crate::primitive::convolution::{Algorithm, Correlation, depthwise, weights_axis};
 use crate::primitive::{Plan, Planner, Slot};
-use crate::runtime::Target;
+use crate::runtime::{Target, bandwidth};
 
 /// The most pixels in a block, which bounds its tables.
 const MOST_PIXELS: usize = 2048;
 
-/// What one core draws from the last cache.
-const BYTES_PER_CYCLE: f64 = 16.0;
 /// Up to this many steps, a tap costs more to start than skipping the padding along the width saves.
 const SHORT_DEPTH: usize = 28;
 
@@ -226,7 +224,7 @@ impl DensePlan {
         let (outputs, width) = (job.channels().1, self.tile_channels);
         let cost = |bands: usize, imbalance: f64| {
             let bytes = (weights_bytes / bands.min(parts)) as f64 + (2 * image_bytes / parts) as f64 * bands as f64;
-            bytes / BYTES_PER_CYCLE + cycles * imbalance / parts as f64
+            bytes / bandwidth::LAST_CACHE + cycles * imbalance / parts as f64
         };
         let whole_tiles = |bands: usize| {
             let widest = tiles.div_ceil(bands) as f64 * width.min(outputs) as f64 / (self.slab.groups * outputs) as f64;

@@ -16,14 +16,7 @@ use crate::primitive::Slot;
 use crate::primitive::fusion::Tensor;
 use crate::primitive::geometry::steps_inside;
 use crate::primitive::nest::{Piece, cut};
-use crate::runtime::{Isa, spread};
-
-const LINE: usize = 64;
-
-/// Room for `bytes` that, when repeated, spreads over all the sets of a cache.
-pub fn odd_lines(bytes: usize) -> usize {
-    (bytes.div_ceil(LINE) | 1).saturating_mul(LINE)
-}
+use crate::runtime::{Isa, LINE_BYTES, odd_lines, spread};
 
 /// What is staged together: `groups` groups of `channels` channels.
 #[derive(Clone, Copy, Debug)]
@@ -74,7 +67,7 @@ impl View {
         let channel = odd_lines(plane.bytes);
         let group = channel.saturating_mul(slab.channels);
         // A vector at the last position is read whole.
-        let bytes = group.saturating_mul(slab.groups).saturating_add(LINE);
+        let bytes = group.saturating_mul(slab.groups).saturating_add(LINE_BYTES);
         Self { channel, group, group_channels: slab.channels, bytes, ..plane }
     }
 
@@ -221,7 +214,7 @@ impl Stager {
     fn gaps(&self, block: &Pixel<Range<usize>>, mut visit: impl FnMut(Range<usize>)) {
         let view = &self.view;
         let is_one_plane = view.bytes < 2 * view.pitch[0] * block[0].len();
-        if self.has_gaps || view.unfolded != [0; PIXEL_AXES] || view.pitch[WIDTH] < LINE || !is_one_plane {
+        if self.has_gaps || view.unfolded != [0; PIXEL_AXES] || view.pitch[WIDTH] < LINE_BYTES || !is_one_plane {
             return visit(0..view.bytes);
         }
         let inside: Pixel<Range<usize>> = std::array::from_fn(|axis| {

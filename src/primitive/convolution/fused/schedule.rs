@@ -4,16 +4,11 @@ use super::stage::Stage;
 use crate::memory::DataType;
 use crate::primitive::Planner;
 use crate::primitive::geometry::Axis;
-use crate::runtime::{Buffer, Target, share};
+use crate::runtime::{Buffer, DETERMINISTIC_THREADS, Target, bandwidth, share};
 use std::ops::Range;
 
-/// The parts to cut for when the result may not depend on the number of threads.
-const DETERMINISTIC_PARTS: usize = 16;
 /// What it costs to start both layers on a band.
 const BAND_CYCLES: f64 = 1500.0;
-/// Bytes that a core reads in a cycle from its own cache, and from beyond it.
-const NEAR_BYTES: f64 = 32.0;
-const FAR_BYTES: f64 = 16.0;
 const MOST_SLICES: usize = 64;
 
 /// Some rows and channels of one image of a layer's output.
@@ -65,7 +60,7 @@ impl Schedule {
     pub fn choose(planner: &Planner, stages: [&Stage; 2], rows: Axis) -> Self {
         let (target, between) = (planner.target, &stages[0].job.output.desc);
         let (batch, channels, columns) = (between.dims()[0], between.dims()[1], between.dims()[4]);
-        let threads = if planner.attributes.deterministic { DETERMINISTIC_PARTS } else { target.threads };
+        let threads = if planner.attributes.deterministic { DETERMINISTIC_THREADS } else { target.threads };
         let cycles = stages.map(|stage| stage.row_cycles(target.isa));
         let total = (batch * channels) as f64 * (rows.input as f64 * cycles[0] + rows.output as f64 * cycles[1]);
         let parts = Target { threads, ..target }.threads_for(total);
@@ -92,15 +87,17 @@ impl Schedule {
         let (slice, shared) = (self.slice as f64, self.shared_rows() as f64);
         let outputs = self.rows.output as f64 / self.bands as f64;
         let weights = first.weights.desc.size() as f64 * slice / self.channels as f64;
-        let rate = |bytes: f64, room: usize| if bytes <= room as f64 { NEAR_BYTES } else { FAR_BYTES };
+        let rate = |bytes: f64, room: usize| {
+            if bytes <= room as f64 { bandwidth::SECOND_CACHE } else { bandwidth::LAST_CACHE }
+        };
         let source = first.input.desc.size() as f64 / (self.batch * self.bands) as f64;
         let ring = self.ring_bytes() as f64;
         let band = BAND_CYCLES
             + outputs * slice * (self.rows.stride as f64 * made + finished)
             + weights / rate(weights, target.l2_bytes / 2)
-            + source / FAR_BYTES
+            + source / bandwidth::LAST_CACHE
             + ring / rate(ring, target.l2_bytes / 2)
-            + if self.bands > 1 { shared * self.row_bytes(self.slice) as f64 / FAR_BYTES } else { 0.0 }
+            + if self.bands > 1 { shared * self.row_bytes(self.slice) as f64 / bandwidth::LAST_CACHE } else { 0.0 }
             // A short band fills the second layer's tiles of several rows badly.
             + slice * finished;
         let repeats_rows = (0..self.parts).any(|part| !self.share(part).start.is_multiple_of(self.bands));

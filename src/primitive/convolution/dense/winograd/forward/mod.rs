@@ -13,19 +13,18 @@ use crate::memory::{DataType, MemoryDesc};
 use crate::primitive::convolution::dense::cost::tiled_cycles;
 use crate::primitive::convolution::dense::grid::Grid;
 use crate::primitive::convolution::dense::plan::Setup;
-use crate::primitive::convolution::dense::staging::{Slab, View, odd_lines};
+use crate::primitive::convolution::dense::staging::{Slab, View};
 use crate::primitive::convolution::dense::sweep::{self, Pixel, Sweep};
 use crate::primitive::convolution::dense::weights;
 use crate::primitive::convolution::dense::winograd::Scheme;
 use crate::primitive::convolution::weights_axis;
 use crate::primitive::{Plan, Planner, Slot};
-use crate::runtime::{Isa, Target};
+use crate::runtime::{Isa, Target, bandwidth, odd_lines};
 
 /// The most tiles in a block. Small blocks stay in the cache, but each reads the weights again.
 const BLOCK_TILES: usize = 64;
 /// To take a vector of weights to one point.
 const WEIGHT_CYCLES: f64 = 4.0;
-const MEMORY_BYTES_PER_CYCLE: f64 = 4.0;
 const F32: usize = size_of::<f32>();
 
 #[derive(Clone, Copy)]
@@ -76,7 +75,7 @@ impl Choice {
             let cycles =
                 job.shape.groups as f64 * ((blocks * points) as f64 * (products + weights) + transforms) + finish;
             // In a network the weights come from memory, and only the direct method multiplies while they arrive.
-            let waiting = job.weights.desc.size() as f64 / MEMORY_BYTES_PER_CYCLE;
+            let waiting = job.weights.desc.size() as f64 / bandwidth::MEMORY;
             Self { scheme, columns, cycles: cycles + waiting }
         };
         let schemes = Scheme::candidates(job.algorithm, sweeps).filter(|_| applies);
