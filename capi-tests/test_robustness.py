@@ -71,6 +71,18 @@ PAST_A_LIMIT = {
         None,
     ),
     "larger than the address": Call("reorder", (Tensor((1 << 55,)), ENGINE, Tensor((1 << 55,), "u8"), ENGINE, None)),
+    "convolution of E8M0": call(
+        "convolution_forward",
+        INFERENCE,
+        "convolution_direct",
+        Tensor((1, 4, 8), "e8m0"),
+        Tensor((4, 1, 1, 5)),
+        None,
+        Tensor((1, 4, 4)),
+        (1,),
+        *[(0,)] * 3,
+        None,
+    ),
     "taps": convolution((1, 3, 4), (2, 3, (1 << 30) + 1), (1, 2, 4), (1 << 29,)),
 }
 
@@ -111,6 +123,9 @@ LARGE_PLANS = {
         call("resampling_forward", INFERENCE, "resampling_linear", None, MILLION, Tensor((1, 4, 3 << 20)), None)
     ],
     "shuffle": [call("shuffle_forward", INFERENCE, MILLION, MILLION, 2, 2, None)],
+    "blocked shuffle": [
+        call("shuffle_forward", INFERENCE, *[Tensor((3, 262145, 4, 16), "f32", "aBcd8b")] * 2, 1, 37, None)
+    ],
     "divisors": pooling(1 << 25, 1 << 25, 3, 1, 1),
     "window": pooling(128, 1 << 21, 1 << 23, 1 << 22, (3 << 21) - 129),
     "taps": weight_gradient((1, 16, 1 << 20, 8), (16, 16, 4095, 1), (1, 16, 1 << 20, 8), (1, 1), (2047, 0)),
@@ -142,7 +157,10 @@ LARGE_PLANS = {
 
 
 def create_in_a_shortage(path, name):
-    return Library(path).create_within(LARGE_PLANS[name], 4 << 20)
+    """With more and more to spare, since an estimate may be too low just where it stops refusing."""
+    library = Library(path)
+    statuses = (library.create_within(LARGE_PLANS[name], 1 << bits) for bits in range(22, 27))
+    return next((status for status in statuses if status != raw.dnnl_out_of_memory), raw.dnnl_out_of_memory)
 
 
 @pytest.mark.parametrize("name", LARGE_PLANS)

@@ -138,7 +138,8 @@ impl Problem {
         for desc in [&self.source, &self.weights, &self.bias, &self.destination] {
             ensure_served!(!desc.has_runtime_values(), "convolution takes no run-time dimensions");
             ensure_served!(desc.is_zero() || desc.is_any() || desc.is_strided(), "convolution takes no sparse tensor");
-            ensure_served!(desc.is_zero() || (8..=32).contains(&desc.data_type().bits()), "convolution of {desc:?}");
+            let holds_numbers = (8..=32).contains(&desc.data_type().bits()) && desc.data_type() != DataType::E8M0;
+            ensure_served!(desc.is_zero() || holds_numbers, "convolution of {desc:?}");
         }
         let (groups, weights) = self.weights.dims().split_at(self.is_grouped().into());
         let groups = groups.first().copied().unwrap_or(1);

@@ -122,7 +122,9 @@ fn rolled_up(pieces: Vec<Piece>) -> Vec<Piece> {
         rolled.push(if extent == 1 { first.clone() } else { first.clone().repeated(extent, strides) });
         rest = &rest[extent..];
     }
-    if rolled.len() < pieces.len() { rolled_up(rolled) } else { rolled }
+    let has_shrunk = rolled.len() < pieces.len();
+    drop(pieces);
+    if has_shrunk { rolled_up(rolled) } else { rolled }
 }
 
 /// Covers one axis: whole periods of all the tensors in one loop, then the rest.
@@ -130,7 +132,7 @@ fn cut_axis(axis: usize, extent: usize, views: &[View]) -> Result<Vec<Piece>> {
     let at = |index| Piece { offsets: views.iter().map(|view| view.offset(axis, index)).collect(), loops: Vec::new() };
     let period = views.iter().map(|view| view.period(axis)).fold(1, least_common_multiple);
     ensure_served!(period.min(extent) <= MOST_LISTED, "a shuffled axis, group or block has over 2^20 positions");
-    heap::ensure_room(extent.min(period.saturating_mul(2)), 3 * size_of::<Piece>() + 16 * views.len())?;
+    heap::ensure_room(extent.min(period.saturating_mul(2)), 8 * size_of::<Piece>() + 32 * views.len())?;
     let periods = if extent / period > 1 { extent / period } else { 0 };
     let mut pieces = rolled_up((periods * period..extent).map(at).collect());
     if periods > 0 {
