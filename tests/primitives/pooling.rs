@@ -203,3 +203,32 @@ fn inconsistent_problems_are_refused() {
         assert!(matches!(plan(&problem, &Attributes::default(), targets()[0]), Err(Error::Invalid(_))), "{problem:?}");
     }
 }
+
+#[test]
+fn results_that_outgrow_the_caches_are_whole_at_any_alignment() {
+    let extent = |input, kernel| Extent { input, kernel, stride: 1, dilation: 0, before: 0, after: 0 };
+    let extents = [extent(400, 1), extent(401, 2)];
+    // The last pixel ends inside a cache line, so only one of the two runs has a destination that starts on one.
+    let desc = |columns| {
+        MemoryDesc::with_strides(&[1, 40, 400, columns], F32, Some(&[400 * 48 * columns, 1, 48 * columns, 48]))
+    };
+    let value = |at: &[usize]| (at[1] + 40 * (at[2] * 401 + at[3])) as f64;
+    let source = Tensor::from_fn(&desc(401).unwrap(), value);
+    let problem = Pooling {
+        propagation: Propagation::ForwardInference,
+        algorithm: Algorithm::Maximum,
+        source: source.desc.clone(),
+        destination: desc(400).unwrap(),
+        kernel: [1, 2].into_iter().collect(),
+        window: Extent::window(&extents),
+        hint: Default::default(),
+    };
+    let mut targets = targets();
+    targets.dedup_by_key(|target| target.isa.lanes());
+    for target in targets {
+        let (descriptor, destination) =
+            (plan(&problem, &Attributes::default(), target).unwrap(), Tensor::new(&problem.destination));
+        execute(&descriptor, [(Argument::SOURCE, &source), (Argument::DESTINATION, &destination)]);
+        destination.assert_matches(Tolerance::EXACT, |at| value(at) + 40.0);
+    }
+}

@@ -1,10 +1,11 @@
 //! Reading and writing the vectors of a tile.
 
 use super::registers::Registers;
-use super::{AXES, Arithmetic, Band, COLUMNS, Position, ROWS, Tensor, WEIGHTS, Window};
+use super::{AXES, Arithmetic, Band, COLUMNS, DESTINATION, Position, ROWS, SOURCE, Span, Tensor, WEIGHTS, Window};
 use super::{distance, record};
 use crate::jit::{Address, Asm, Bits, Variable, Vector};
 use crate::memory::DataType;
+use crate::runtime::LINE_BYTES;
 use arrayvec::ArrayVec;
 
 /// A vector's place in a tile.
@@ -60,6 +61,17 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// Asks for an input for each output of a tile, `lead` bytes on from it. Strides must be 1.
+    pub fn prefetch(&self, span: &Span, lead: isize) {
+        let vectors_in_line = LINE_BYTES.div_ceil(self.window.lanes * self.window.tensors[SOURCE].data_type.size());
+        for (row, &output) in (0..self.band.rows).flat_map(|row| span.outputs.iter().map(move |output| (row, output))) {
+            for vector in (0..self.vectors()).step_by(vectors_in_line) {
+                let spot = Spot { vector, row, column: [output, 0, 0] };
+                self.with_address(SOURCE, spot, |address| self.asm.prefetch_far(address.offset(lead)));
+            }
+        }
+    }
+
     /// Where a spot's vector is, if an instruction can read it as it lies.
     pub fn in_place(&self, tensor: usize, spot: Spot) -> Option<Address> {
         let Tensor { data_type, lane_step, .. } = self.window.tensors[tensor];
@@ -103,10 +115,12 @@ impl<'a> Cursor<'a> {
             }
             lanes => (value, lanes),
         };
+        let streams = self.window.streams && tensor == DESTINATION && lanes == self.asm.lanes();
         self.with_address(tensor, spot, |address| match integer {
             _ if self.window.formula.arithmetic == Arithmetic::Bytes => value.store_bytes(address, lanes),
             true if data_type.is_integer() => value.store_integers(data_type, address, lanes),
             true => value.into_float().store(data_type, address, lanes),
+            false if streams => value.stream(address),
             false => value.store(data_type, address, lanes),
         });
     }

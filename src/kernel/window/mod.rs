@@ -213,6 +213,10 @@ pub struct Window {
     /// From one row of a tile to the next.
     pub row_step: Position,
     pub bands: Vec<Band>,
+    /// Whole vectors of the f32 destination are aligned, and are written past the caches.
+    pub streams: bool,
+    /// Each tile prefetches the inputs that lie so many bytes on from its own.
+    pub lead: Option<isize>,
 }
 
 /// The bytes that a move adds to an address.
@@ -277,6 +281,9 @@ impl Generator for Window {
                 asm.narrowed(words, || registers.each_record(band));
             });
         }
+        if self.streams {
+            asm.fence();
+        }
     }
 }
 
@@ -298,5 +305,8 @@ fn rows(cursor: &Cursor) {
         return tile::correlate(cursor, totals, image);
     }
     let packed = window.formula.arithmetic.is_packed().then(|| Packed::new(cursor));
-    image(&mut |span| tile::combine(cursor, span, packed.as_ref()));
+    image(&mut |span| {
+        window.lead.inspect(|&lead| cursor.prefetch(span, lead));
+        tile::combine(cursor, span, packed.as_ref());
+    });
 }

@@ -12,7 +12,7 @@ use crate::kernel::window::{
     AXES, Arithmetic, Band, COLUMNS, DESTINATION, Formula, INPUT, MEMBERS, ROWS, SOURCE, WEIGHTS, Window,
 };
 use crate::primitive::Execution;
-use crate::runtime::share;
+use crate::runtime::{LINE_BYTES, share};
 use arrayvec::ArrayVec;
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,6 +20,8 @@ use std::sync::Arc;
 /// The code of a pass.
 struct Code {
     kernel: Kernel,
+    /// For a destination that turns out to start on a cache line.
+    streaming: Option<Kernel>,
     /// For a tensor with a buffer: for a whole box of channels, and for the last box.
     transfers: Vec<(usize, [Transfer; 2])>,
 }
@@ -56,6 +58,8 @@ impl Pass {
             groups: [if channels >= group { group } else { 0 }, channels % group],
             row_step: if correlates { line.tap_step() } else { line.advance() },
             bands: self.columns.iter().zip([1, self.shape.rows]).map(band).collect(),
+            streams: false,
+            lead: self.lead,
         }
     }
 }
@@ -75,8 +79,14 @@ impl Sweep {
                 let transfer = |count| Transfer::new(isa, ends, count, slide.tiling.whole_axes(), &most);
                 Ok((index, [transfer(size.min(channels))?, transfer((channels - 1) % size + 1)?]))
             });
-            let kernel = Kernel::new(isa, &pass.window(formula, channels))?;
-            code.insert(0, Code { kernel, transfers: transfers.collect::<Result<_>>()? });
+            let window = pass.window(formula, channels);
+            let kernel = Kernel::new(isa, &window)?;
+            let streaming =
+                (slide.is_large && pass.can_stream(isa)).then(|| Kernel::new(isa, &Window { streams: true, ..window }));
+            code.insert(
+                0,
+                Code { kernel, streaming: streaming.transpose()?, transfers: transfers.collect::<Result<_>>()? },
+            );
             outputs = most.map(|extents| extents[INPUT]);
         }
         Ok(Self { slide: slide.clone(), code })
@@ -115,7 +125,8 @@ impl Sweep {
         let upwards = visit.upwards && !pass.is_buffer(DESTINATION);
         let compute = |origins: &[usize], words: &mut Words| {
             let packed_weights = run.part(self.slide.packed_weights, part);
-            Call { pass, kernel: &code.kernel, words, upwards }.cover(
+            let streaming = code.streaming.as_ref().filter(|_| origins[DESTINATION].is_multiple_of(LINE_BYTES));
+            Call { pass, kernel: streaming.unwrap_or(&code.kernel), words, upwards }.cover(
                 origins,
                 piece.channels.len(),
                 outputs,

@@ -22,7 +22,7 @@ use crate::jit::is_costly;
 use crate::kernel::window::{AXES, Arithmetic, COLUMNS, DEPTH, DESTINATION, Formula, INPUT, MEMBERS, OPERANDS};
 use crate::kernel::window::{Operation, ROWS, SOURCE, WEIGHTS};
 use crate::memory::DataType;
-use crate::runtime::{DETERMINISTIC_THREADS, Isa, Target};
+use crate::runtime::{DETERMINISTIC_THREADS, Isa, LINE_BYTES, Target, outgrows_caches};
 use std::ops::Range;
 use tile::{Columns, Shape};
 use tiling::{Tiling, Work, capacities};
@@ -59,6 +59,8 @@ struct Pass {
     counted_taps: Option<[usize; AXES]>,
     /// For each axis of the kernel, that of the image: the same, or with the one that is unrolled exchanged.
     axes: [usize; AXES],
+    /// As in [`crate::kernel::window::Window`].
+    lead: Option<isize>,
 }
 
 pub struct Slide {
@@ -70,6 +72,8 @@ pub struct Slide {
     packed_weights: Slot,
     /// Each group of channels ends next to the rows of another part.
     shares_strides: bool,
+    /// The results would leave the caches anyway.
+    is_large: bool,
 }
 
 impl Pass {
@@ -105,6 +109,7 @@ impl Pass {
             columns: Vec::new(),
             counted_taps,
             axes,
+            lead: None,
         }
     }
 
@@ -123,6 +128,30 @@ impl Pass {
             Operation::Correlate { .. } => false,
             Operation::Maximum { indices: Some(operand) } if tensor == OPERANDS + operand => true,
             _ => tensor == DESTINATION,
+        }
+    }
+
+    /// Whether each group writes whole cache lines of a destination that nothing reads, if that starts on a line.
+    fn can_stream(&self, isa: Isa) -> bool {
+        let (view, lanes) = (&self.views[DESTINATION], self.shape.lanes);
+        let mut steps = view.steps.iter().flatten().copied().chain([view.channel(lanes * self.shape.vectors)]);
+        let is_read = self.views.iter().filter(|other| other.slot == view.slot).count() > 1;
+        let is_direct = self.is_written(DESTINATION) && !self.is_buffer(DESTINATION) && self.formula.along.is_none();
+        (view.data_type, lanes) == (DataType::F32, isa.lanes())
+            && (view.block() == 1 || view.block() * size_of::<f32>() >= LINE_BYTES)
+            && steps.all(|step| step % LINE_BYTES as isize == 0)
+            && is_direct
+            && !is_read
+    }
+
+    /// The processor cannot follow one group of channels through main memory, so a box of a few rows fetches the next.
+    fn fetch_ahead(&mut self, tiling: &mut Tiling) {
+        const BOX_ROWS: usize = 4;
+        let is_dense = [ROWS, COLUMNS].iter().all(|&axis| self.axes[axis] == axis && self.lines[axis].axis.stride == 1);
+        if is_dense && !self.is_buffer(SOURCE) {
+            tiling.sizes[ROWS] = tiling.sizes[ROWS].min(BOX_ROWS.next_multiple_of(self.shape.rows));
+            let rows = self.lines[ROWS].capacity(tiling.sizes[ROWS]);
+            self.lead = Some(self.views[SOURCE].steps[ROWS][INPUT].wrapping_mul(rows as isize));
         }
     }
 
@@ -210,7 +239,8 @@ impl Job {
             sizes[MEMBERS] = units[MEMBERS];
         }
 
-        let total = cycles * (batch * members) as f64 * extents.iter().map(|&extent| extent as f64).product::<f64>();
+        let results = (batch * members) as f64 * extents.iter().map(|&extent| extent as f64).product::<f64>();
+        let total = cycles * results;
         let fixed = correlates && planner.attributes.deterministic;
         let threads =
             Target { threads: if fixed { DETERMINISTIC_THREADS } else { target.threads }, ..target }.threads_for(total);
@@ -218,6 +248,11 @@ impl Job {
         if total > 0.0 {
             tiling =
                 Work { passes: &passes, target: Target { threads, ..target }, batch, cycles }.tiling(tiling, units);
+        }
+        let bytes = (results * passes[0].views[SOURCE].data_type.size() as f64) as usize;
+        let is_far = bytes / threads > 4 * target.l2_bytes;
+        if let ([pass], true) = (&mut passes[..], is_far && !channels_outside && !correlates && !is_along) {
+            pass.fetch_ahead(&mut tiling);
         }
         let parts = threads.min(batch * tiling.boxes()).max(1);
 
@@ -248,6 +283,7 @@ impl Job {
             parts,
             packed_weights,
             shares_strides: !channels_outside && !correlates,
+            is_large: outgrows_caches((results * size_of::<f32>() as f64) as usize, parts),
         }
     }
 }
