@@ -186,6 +186,7 @@ impl Pass {
         let is_free = operation != Operation::Sum || !planner.attributes.deterministic;
         let may_overlap = !operation.has_factors()
             && is_free
+            && !super::keeps_order(&self.formula, &self.lines)
             && self.formula.along.is_none()
             && shape.vectors <= 4
             && self.line(COLUMNS).axis.kernel > 1;

@@ -76,6 +76,12 @@ pub struct Slide {
     is_large: bool,
 }
 
+/// Whether this is a small sum over a volume, which MKL-DNN's tests hold to the rounding of a plain loop over its taps.
+fn keeps_order(formula: &Formula, lines: &[Line; AXES]) -> bool {
+    let taps: f64 = lines.iter().map(|line| line.axis.kernel as f64).product();
+    formula.operation == Operation::Sum && !lines[DEPTH].reversed && lines[DEPTH].axis.kernel > 1 && taps <= 27.0
+}
+
 impl Pass {
     fn new(formula: Formula, lines: [Line; AXES], views: Vec<View>, shared: [bool; 2]) -> Self {
         let (outer, shape) = (vec![None; views.len()], Shape::default());

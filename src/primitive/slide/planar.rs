@@ -2,7 +2,7 @@
 //!
 //! The columns become the channels, the taps along a row the members, the channels the rows, and the rows the columns.
 
-use super::{Job, Line, View};
+use super::{Job, Line, View, keeps_order};
 use crate::kernel::window::{Along, Arithmetic, COLUMNS, DEPTH, DESTINATION, INPUT, MEMBERS, OPERANDS, OUTPUT};
 use crate::kernel::window::{Operation, Pitch, ROWS, SOURCE, TAP};
 use crate::memory::DataType;
@@ -51,6 +51,7 @@ impl Job {
             && formula.arithmetic == Arithmetic::Float
             && takes_operation
             && takes_line
+            && !keeps_order(formula, lines)
             && lines[MEMBERS] == Line::complete(1, 1)
             && (views[SOURCE].data_type, views[SOURCE].steps[COLUMNS][INPUT]) == (DataType::F32, 4)
             && views[SOURCE].block() == 1

@@ -1,6 +1,6 @@
 //! A sum or a maximum over a large window, as a pass along each axis.
 
-use super::{Job, Line, Pass, View};
+use super::{Job, Line, Pass, View, keeps_order};
 use crate::kernel::window::{AXES, Arithmetic, DEPTH, DESTINATION, INPUT, MEMBERS, OPERANDS, OUTPUT, SOURCE};
 use crate::memory::DataType;
 use std::cmp::Ordering;
@@ -22,6 +22,7 @@ impl Job {
         if formula.operation.has_factors()
             || formula.along.is_some()
             || axes.len() < 2
+            || keeps_order(&formula, &lines)
             || apart.partial_cmp(&together) != Some(Ordering::Less)
         {
             return vec![Pass::new(formula, lines, views, [false; 2])];
