@@ -9,5 +9,6 @@ pub mod map;
 pub mod noise;
 pub mod reduce;
 pub mod sample;
+pub mod streaming;
 pub mod transform;
 pub mod window;

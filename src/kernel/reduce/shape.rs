@@ -2,10 +2,11 @@
 
 use super::{Extra, MOST_FOLDS, Outline};
 use crate::memory::DataType;
+use crate::runtime::LINE_BYTES;
 use Arrangement::{Across, Along};
 
 /// Floats in a cache line.
-pub const LINE: usize = 16;
+pub const LINE: usize = LINE_BYTES / size_of::<f32>();
 /// Lanes that a row along the vectors leaves its total in, and the columns of one transposition.
 pub const QUARTER: usize = 4;
 

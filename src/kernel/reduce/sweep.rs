@@ -8,11 +8,12 @@ use std::cell::RefCell;
 
 use super::lanes::Uses;
 use super::shape::Arrangement::{Across, Along};
-use super::shape::{LINE, QUARTER, Slices};
+use super::shape::{QUARTER, Slices};
 use super::walk::{Strides, Walk};
 use super::{Extra, Fold, Lanes, Shape, Tile, Value};
 use crate::jit::{Address, Operand, Relation, Source, Vector, Word};
 use crate::memory::DataType::F32;
+use crate::runtime::LINE_BYTES;
 
 /// Steps that one of several strips takes before the next has its turn, at most. They are all read at once.
 const SHORT_TURN: usize = 12;
@@ -112,11 +113,12 @@ impl<'a> Sweep<'_, 'a> {
         asm.bind(end);
     }
 
-    /// `streamed` is a tensor to write past the caches if it turns out to start on a line.
+    /// `streamed` is a tensor to write past the caches if it turns out to start on a line. The code makes that choice
+    /// itself, since one call covers many tiles and they need not be aligned alike.
     fn emit(&self, streamed: Option<usize>) {
         let Some(tensor) = streamed else { return self.emit_slice() };
         let misalignment = self.tile.asm.variable(self.tile.bases[tensor]);
-        self.tile.asm.keep_bits(misalignment, 4 * LINE - 1);
+        self.tile.asm.keep_bits(misalignment, LINE_BYTES - 1);
         self.either(misalignment, 0, &|is_aligned| {
             self.tile.streamed.set(streamed.filter(|_| is_aligned));
             self.emit_slice();

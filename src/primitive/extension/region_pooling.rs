@@ -5,6 +5,7 @@ use crate::ensure;
 use crate::error::{Error, Result};
 use crate::jit::Kernel;
 use crate::kernel::sample::{Neighbours, Point, Rectangle, Sampler};
+use crate::kernel::streaming::Twins;
 use crate::memory::{Argument, Attributes, DataType, MemoryDesc, Propagation};
 use crate::primitive::conversion::Conversions;
 use crate::primitive::fusion::Tensor;
@@ -195,8 +196,7 @@ impl Regions {
         }
     }
 
-    /// The second kernel needs a result that is aligned for vectors.
-    fn pool(&self, kernels: &[Kernel; 2], run: &Execution, part: usize, index: usize, is_listed: bool) -> Result<()> {
+    fn pool(&self, kernels: &Twins<Kernel>, run: &Execution, part: usize, index: usize, is_listed: bool) -> Result<()> {
         let (region, samples) = (is_listed.then(|| self.row(run, index)), run.part(self.samples, part));
         let image = region.map_or(0, |region| region[0] as usize);
         let image = self.source.at(run, image * self.source.desc.strides()[0]);
@@ -206,8 +206,7 @@ impl Regions {
         // SAFETY: the image exists, the samples lie in it, and the scratch memory and the result are this part's own.
         unsafe {
             self.list(region, samples);
-            let kernel = &kernels[usize::from(tile.addr().is_multiple_of(4 * self.isa.lanes()))];
-            kernel.run(&[image as usize, tile as usize, samples as usize, bins]);
+            kernels.choose(tile.addr(), &[]).run(&[image as usize, tile as usize, samples as usize, bins]);
             let arguments = [(Argument::SOURCE, tile), (Argument::DESTINATION, result)];
             self.detour.as_ref().map_or(Ok(()), |(_, copy)| copy.run_part(run, part, &arguments))
         }
@@ -223,11 +222,11 @@ impl Plan for Regions {
         let may_stream = self.detour.is_none()
             && channels.is_multiple_of(self.isa.lanes())
             && outgrows_caches(self.destination.desc.size(), self.parts);
-        Ok(Box::new((self.clone(), [kernel(false)?, kernel(may_stream)?])))
+        Ok(Box::new((self.clone(), Twins::new(may_stream.then_some(4 * self.isa.lanes()), kernel)?)))
     }
 }
 
-impl Operation for (Regions, [Kernel; 2]) {
+impl Operation for (Regions, Twins<Kernel>) {
     fn execute(&self, run: &Execution) -> Result<()> {
         let (plan, kernels) = self;
         plan.conversions.around(run, || {

@@ -6,10 +6,11 @@ use super::view::Piece;
 use crate::error::Result;
 use crate::kernel::epilogue::Epilogue;
 use crate::kernel::map::{DESTINATION, Hints, LINE_BITS, Loop, Map, SOURCE, Share, bytes, can_stream};
+use crate::kernel::streaming::Twins;
 use crate::memory::{DataType, MAX_POST_OPS};
 use crate::primitive::fusion::Tensor;
 use crate::primitive::{Execution, Operation, Slot};
-use crate::runtime::{Isa, Target, outgrows_caches, parallel, share};
+use crate::runtime::{Isa, LINE_BYTES, Target, outgrows_caches, parallel, share};
 
 /// In one map: two for each post-op, and the primitive's own.
 pub const MOST_TENSORS: usize = 2 * MAX_POST_OPS + 16;
@@ -88,15 +89,7 @@ impl Task {
         let written = self.types[DESTINATION].bytes(self.piece.loops.iter().map(extent).product());
         let streams = outgrows_caches(written, parts) && can_stream(self.types[DESTINATION], &self.piece.loops);
         let (items, grain) = (shared.iter().map(|each| each.0).product(), share.map_or(1, |share| share.grain));
-        Ok(Job {
-            map: map(false)?,
-            streaming: streams.then(|| map(true)).transpose()?,
-            starts,
-            shared,
-            items,
-            grain,
-            length,
-        })
+        Ok(Job { maps: Twins::new(streams.then_some(LINE_BYTES), map)?, starts, shared, items, grain, length })
     }
 }
 
@@ -106,9 +99,7 @@ fn extent(each: &Loop) -> usize {
 }
 
 struct Job {
-    map: Map,
-    /// For a destination that is aligned and not read as well.
-    streaming: Option<Map>,
+    maps: Twins<Map>,
     /// Each tensor, and the bytes to the piece.
     starts: Vec<(Slot, isize)>,
     /// The (extent, byte strides) of the loops that threads share, innermost first. That one counts grains, and the
@@ -134,10 +125,9 @@ impl Job {
     /// As [`Map::run`].
     #[inline]
     unsafe fn call(&self, addresses: &[usize], extents: &[usize]) {
-        let (to, others) = (addresses[DESTINATION], &addresses[SOURCE..]);
-        let streaming = self.streaming.as_ref().filter(|_| to % (LINE_BITS / 8) == 0 && !others.contains(&to));
+        let map = self.maps.choose(addresses[DESTINATION], &addresses[SOURCE..]);
         // SAFETY: the caller's contract.
-        unsafe { streaming.unwrap_or(&self.map).run(addresses, extents) }
+        unsafe { map.run(addresses, extents) }
     }
 
     fn run(&self, run: &Execution, parts: usize, part: usize) {

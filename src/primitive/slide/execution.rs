@@ -8,6 +8,7 @@ use super::view::{Region, Transfer};
 use super::{Pass, Slide};
 use crate::error::Result;
 use crate::jit::Kernel;
+use crate::kernel::streaming::Twins;
 use crate::kernel::window::{
     AXES, Arithmetic, Band, COLUMNS, DESTINATION, Formula, INPUT, MEMBERS, ROWS, SOURCE, WEIGHTS, Window,
 };
@@ -19,9 +20,7 @@ use std::sync::Arc;
 
 /// The code of a pass.
 struct Code {
-    kernel: Kernel,
-    /// For a destination that turns out to start on a cache line.
-    streaming: Option<Kernel>,
+    kernels: Twins<Kernel>,
     /// For a tensor with a buffer: for a whole box of channels, and for the last box.
     transfers: Vec<(usize, [Transfer; 2])>,
 }
@@ -33,9 +32,9 @@ pub struct Sweep {
 }
 
 impl Pass {
-    fn window(&self, formula: Formula, channels: usize) -> Window {
+    fn window(&self, arithmetic: Arithmetic, channels: usize, streams: bool) -> Window {
         let (lanes, group, line) = (self.shape.lanes, self.shape.lanes * self.shape.vectors, self.line(ROWS));
-        let correlates = formula.operation.correlates();
+        let correlates = self.formula.operation.correlates();
         let band = |(columns, rows): (&Columns, usize)| {
             let loops = |axis: usize| match axis {
                 _ if correlates => false,
@@ -52,13 +51,13 @@ impl Pass {
         let mut tensors: Vec<_> = self.views.iter().map(|view| view.tensor(lanes, group, self.axes)).collect();
         tensors[SOURCE].lane_step *= isize::from(!self.is_source_broadcast);
         Window {
-            formula,
+            formula: Formula { arithmetic, ..self.formula.clone() },
             tensors,
             lanes,
             groups: [if channels >= group { group } else { 0 }, channels % group],
             row_step: if correlates { line.tap_step() } else { line.advance() },
             bands: self.columns.iter().zip([1, self.shape.rows]).map(band).collect(),
-            streams: false,
+            streams,
             lead: self.lead,
         }
     }
@@ -70,7 +69,7 @@ impl Sweep {
         let (isa, channels, size) = (slide.isa, slide.tiling.extents[MEMBERS], slide.tiling.channels());
         let (mut outputs, mut code) = (slide.tiling.outputs(slide.passes[0].lines[MEMBERS].outputs()), Vec::new());
         for pass in slide.passes.iter().rev() {
-            let formula = Formula { arithmetic: arithmetic.unwrap_or(pass.formula.arithmetic), ..pass.formula.clone() };
+            let arithmetic = arithmetic.unwrap_or(pass.formula.arithmetic);
             let most = capacities(&pass.lines, outputs);
             let outer = pass.outer.iter().enumerate().filter_map(|(index, outer)| Some((index, outer.as_ref()?)));
             let transfers = outer.map(|(index, outer)| {
@@ -79,14 +78,10 @@ impl Sweep {
                 let transfer = |count| Transfer::new(isa, ends, count, slide.tiling.whole_axes(), &most);
                 Ok((index, [transfer(size.min(channels))?, transfer((channels - 1) % size + 1)?]))
             });
-            let window = pass.window(formula, channels);
-            let kernel = Kernel::new(isa, &window)?;
-            let streaming =
-                (slide.is_large && pass.can_stream(isa)).then(|| Kernel::new(isa, &Window { streams: true, ..window }));
-            code.insert(
-                0,
-                Code { kernel, streaming: streaming.transpose()?, transfers: transfers.collect::<Result<_>>()? },
-            );
+            let alignment = (slide.is_large && pass.can_stream(isa)).then_some(LINE_BYTES);
+            let kernels =
+                Twins::new(alignment, |streams| Kernel::new(isa, &pass.window(arithmetic, channels, streams)))?;
+            code.insert(0, Code { kernels, transfers: transfers.collect::<Result<_>>()? });
             outputs = most.map(|extents| extents[INPUT]);
         }
         Ok(Self { slide: slide.clone(), code })
@@ -125,13 +120,8 @@ impl Sweep {
         let upwards = visit.upwards && !pass.is_buffer(DESTINATION);
         let compute = |origins: &[usize], words: &mut Words| {
             let packed_weights = run.part(self.slide.packed_weights, part);
-            let streaming = code.streaming.as_ref().filter(|_| origins[DESTINATION].is_multiple_of(LINE_BYTES));
-            Call { pass, kernel: streaming.unwrap_or(&code.kernel), words, upwards }.cover(
-                origins,
-                piece.channels.len(),
-                outputs,
-                packed_weights,
-            );
+            let kernel = code.kernels.choose(origins[DESTINATION], &[]);
+            Call { pass, kernel, words, upwards }.cover(origins, piece.channels.len(), outputs, packed_weights);
         };
         if code.transfers.is_empty() && pass.shared == [false; 2] {
             return compute(&origins, words);
