@@ -142,6 +142,31 @@ fn forward() {
 }
 
 #[test]
+fn small_volumes_are_averaged_with_the_rounding_of_a_plain_loop() {
+    sweep(30, |random, target| {
+        let kernel = random.pick(&[[3, 3, 3], [3, 3, 3], [2, 3, 4], [2, 2, 2], [3, 1, 5], [5, 5, 1], [9, 1, 1]]);
+        let extent = |(kernel, longest): (usize, usize)| {
+            let (input, stride, padding) =
+                (kernel + random.size(1..=longest), random.pick(&[1, 1, 2]), random.below(kernel.min(2)));
+            Extent { input, kernel, stride, dilation: 0, before: padding as _, after: padding as _ }
+        };
+        let extents = kernel.into_iter().zip([3, 4, 30]).map(extent).collect();
+        let algorithm = random.pick(&[Algorithm::AverageWithPadding, Algorithm::AverageWithoutPadding]);
+        let case = Case { algorithm, leading: [1, random.pick(&[2, 16])], extents, is_planar: random.one_in(2) };
+        let problem = case.problem(random, Propagation::ForwardInference, [F32; 2]);
+        let descriptor = plan(&problem, &Attributes::default(), target).unwrap();
+        let source = Tensor::from_fn(descriptor.desc(Argument::SOURCE), |_| random.real(-1.0, 1.0));
+        let destination = Tensor::new(descriptor.desc(Argument::DESTINATION));
+        execute(&descriptor, [(Argument::SOURCE, &source), (Argument::DESTINATION, &destination)]);
+        for output in positions(destination.desc.dims()) {
+            let (inputs, count) = case.window(&output);
+            let expected = inputs.iter().fold(0.0, |sum, input| sum + source.get(input) as f32) / count as f32;
+            assert_eq!((destination.get(&output) as f32).to_bits(), expected.to_bits(), "{output:?} of {problem:?}");
+        }
+    });
+}
+
+#[test]
 fn backward() {
     sweep(150, |random, target| {
         let (case, data_type, none) =

@@ -1,7 +1,7 @@
 //! Chooses the tile by its estimated cycles.
 
 use super::tile::Shape;
-use super::{Pass, View};
+use super::{Pass, View, may_share_terms};
 use crate::kernel::window::{Arithmetic, COLUMNS, DEPTH, DESTINATION, INPUT, OUTPUT, Operation, ROWS, SOURCE, WEIGHTS};
 use crate::memory::DataType;
 use crate::primitive::Planner;
@@ -184,10 +184,8 @@ impl Pass {
         };
         // Overlapping orders the terms of a sum by the tiles, which depend on the threads.
         let is_free = operation != Operation::Sum || !planner.attributes.deterministic;
-        let may_overlap = !operation.has_factors()
+        let may_overlap = may_share_terms(&self.formula, &self.lines)
             && is_free
-            && !super::keeps_order(&self.formula, &self.lines)
-            && self.formula.along.is_none()
             && shape.vectors <= 4
             && self.line(COLUMNS).axis.kernel > 1;
         let choices = [false, true].into_iter().take(1 + usize::from(may_overlap));

@@ -82,6 +82,11 @@ fn keeps_order(formula: &Formula, lines: &[Line; AXES]) -> bool {
     formula.operation == Operation::Sum && !lines[DEPTH].reversed && lines[DEPTH].axis.kernel > 1 && taps <= 27.0
 }
 
+/// Whether windows may share partial results: between passes, or between the outputs of a tile.
+fn may_share_terms(formula: &Formula, lines: &[Line; AXES]) -> bool {
+    !formula.operation.has_factors() && formula.along.is_none() && !keeps_order(formula, lines)
+}
+
 impl Pass {
     fn new(formula: Formula, lines: [Line; AXES], views: Vec<View>, shared: [bool; 2]) -> Self {
         let (outer, shape) = (vec![None; views.len()], Shape::default());

@@ -1,6 +1,6 @@
 //! A sum or a maximum over a large window, as a pass along each axis.
 
-use super::{Job, Line, Pass, View, keeps_order};
+use super::{Job, Line, Pass, View, may_share_terms};
 use crate::kernel::window::{AXES, Arithmetic, DEPTH, DESTINATION, INPUT, MEMBERS, OPERANDS, OUTPUT, SOURCE};
 use crate::memory::DataType;
 use std::cmp::Ordering;
@@ -19,11 +19,7 @@ impl Job {
             together *= if index == 0 { 1.3 } else { shrinking * line.density() };
             pixels *= shrinking;
         }
-        if formula.operation.has_factors()
-            || formula.along.is_some()
-            || axes.len() < 2
-            || keeps_order(&formula, &lines)
-            || apart.partial_cmp(&together) != Some(Ordering::Less)
+        if !may_share_terms(&formula, &lines) || axes.len() < 2 || apart.partial_cmp(&together) != Some(Ordering::Less)
         {
             return vec![Pass::new(formula, lines, views, [false; 2])];
         }
