@@ -8,6 +8,9 @@ use iced_x86::{Code, Instruction, OpKind, Register};
 use super::scalar::Label;
 use crate::runtime::Isa;
 
+/// Bytes in a pointer, a count or an argument of a kernel.
+pub const WORD: usize = size_of::<usize>();
+
 /// A place in memory: `base + index * scale + displacement`. It names registers without holding them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {
@@ -137,7 +140,7 @@ impl Asm {
 
     /// Where the word at `index` of the kernel's arguments is.
     pub fn argument(&self, index: usize) -> Address {
-        Address::new(Register::RDI, 0) + index * size_of::<usize>()
+        Address::new(Register::RDI, 0) + index * WORD
     }
 
     /// Stack memory that lasts for the whole kernel, aligned to 64 bytes if it is at least as long.

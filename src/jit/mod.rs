@@ -19,7 +19,7 @@ mod transfer;
 mod transpose;
 mod vector;
 
-pub use assembler::{Address, Asm};
+pub use assembler::{Address, Asm, WORD};
 pub use code::{Generator, Kernel, together};
 pub use convert::is_costly;
 pub use lanes::{Fold, lane_selector};

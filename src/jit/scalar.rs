@@ -2,7 +2,7 @@
 
 use iced_x86::{Code, Register};
 
-use super::assembler::{Address, Asm, Item, Raw, class};
+use super::assembler::{Address, Asm, Item, Raw, WORD, class};
 
 /// A 64-bit general register: a pointer, an offset or a count.
 pub struct Scalar<'a> {
@@ -181,7 +181,7 @@ impl Asm {
 
     /// A word on the stack that holds `value`, for when registers are short.
     pub fn variable(&self, value: impl Into<Word>) -> Address {
-        let slot = self.stack(size_of::<usize>());
+        let slot = self.stack(WORD);
         self.set(slot, value);
         slot
     }

@@ -1,6 +1,6 @@
 //! Kernels for tensors of single bits, eight to a byte from the lowest: their products, and making them from floats.
 
-use crate::jit::{Address, Asm, Bits, Comparison, Generator, Relation, Scalar, Vector};
+use crate::jit::{Address, Asm, Bits, Comparison, Generator, Relation, Scalar, Vector, WORD};
 use crate::memory::DataType;
 use crate::runtime::Isa;
 
@@ -75,7 +75,7 @@ pub struct BitProduct {
 }
 
 /// Bytes of a row's or a segment's offsets.
-const PAIR_BYTES: usize = 2 * size_of::<usize>();
+const PAIR_BYTES: usize = 2 * WORD;
 
 impl Generator for BitProduct {
     fn emit<'a>(&self, asm: &'a Asm) {
@@ -83,7 +83,7 @@ impl Generator for BitProduct {
         asm.count_down(asm.variable(asm.argument(1)), || {
             let field = |row: usize, index: usize| {
                 let value = asm.scalar(tile);
-                asm.set(&value, value.at(row * PAIR_BYTES + index * size_of::<usize>()));
+                asm.set(&value, value.at(row * PAIR_BYTES + index * WORD));
                 asm.advance(&value, asm.argument(2 + index));
                 value
             };
@@ -129,7 +129,7 @@ impl<'a> Walk<'a> {
         let asm = self.asm;
         asm.when(count, Relation::Greater, 0, || {
             asm.count_down(count, || {
-                let [offset, weights] = [0, size_of::<usize>()].map(|field| asm.scalar(self.table.at(field)));
+                let [offset, weights] = [0, WORD].map(|field| asm.scalar(self.table.at(field)));
                 asm.advance(&weights, asm.argument(4));
                 segment(&self.rows.iter().map(|row| row.indexed(&offset, 1)).collect::<Vec<_>>(), weights.at(0));
                 asm.advance(&self.table, PAIR_BYTES);

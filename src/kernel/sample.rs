@@ -1,6 +1,8 @@
 //! Samples of an image whose channels are adjacent, at places that only the execution knows.
 
-use crate::jit::{Address, Asm, Generator, Relation, Scalar, Vector};
+use std::mem::offset_of;
+
+use crate::jit::{Address, Asm, Generator, Relation, Scalar, Vector, WORD};
 use crate::memory::DataType;
 
 /// Vectors of channels in one turn of the loop over a point.
@@ -77,8 +79,9 @@ impl Sampler {
     }
 
     fn point(&self, asm: &Asm, image: &Scalar, to: &Scalar, point: &Scalar) {
-        let pixels = [0, 1, 2, 3].map(|corner| asm.scalar(point.at(8 * corner)));
-        let weights = [0, 1, 2, 3].map(|corner| asm.broadcast(DataType::F32, point.at(32 + 4 * corner)));
+        let pixels = [0, 1, 2, 3].map(|corner| asm.scalar(point.at(offset_of!(Point, pixels) + WORD * corner)));
+        let weights =
+            [0, 1, 2, 3].map(|corner| asm.broadcast(DataType::F32, point.at(offset_of!(Point, weights) + 4 * corner)));
         self.stretches(asm, &[image, to], |vectors| {
             for &(offset, lanes) in vectors {
                 let load = |corner: usize| asm.load(DataType::F32, image.indexed(&pixels[corner], 1) + offset, lanes);
@@ -90,13 +93,13 @@ impl Sampler {
     }
 
     fn maximum(&self, asm: &Asm, [image, to, rectangle]: [&Scalar; 3], [row_pitch, pixel_pitch]: [usize; 2]) {
-        asm.advance(image, rectangle.at(0));
+        asm.advance(image, rectangle.at(offset_of!(Rectangle, first)));
         self.stretches(asm, &[image, to], |vectors| {
             let maxima: Vec<Vector> = vectors.iter().map(|_| asm.vector(f32::NEG_INFINITY)).collect();
             let row = asm.scalar(image);
-            asm.count_down(&asm.scalar(rectangle.at(8)), || {
+            asm.count_down(&asm.scalar(rectangle.at(offset_of!(Rectangle, rows))), || {
                 let pixel = asm.scalar(&row);
-                asm.count_down(&asm.scalar(rectangle.at(16)), || {
+                asm.count_down(&asm.scalar(rectangle.at(offset_of!(Rectangle, columns))), || {
                     for (maximum, &(offset, lanes)) in maxima.iter().zip(vectors) {
                         maximum.raise_unless_nan(asm.load(DataType::F32, pixel.at(offset), lanes));
                     }
@@ -114,10 +117,14 @@ impl Sampler {
 impl Generator for Sampler {
     fn emit(&self, asm: &Asm) {
         let [output, sample, count] = [1, 2, 3].map(|index| asm.scalar(asm.argument(index)));
+        // A sample of zero has `nothing` in its word at `marker`.
+        let (marker, nothing, sample_bytes) = match self.image_pitches {
+            Some(_) => (offset_of!(Rectangle, rows), 0, size_of::<Rectangle>()),
+            None => (offset_of!(Point, pixels), Point::NOWHERE.pixels[0], size_of::<Point>()),
+        };
         asm.count_down(&count, || {
             let (image, to, end) = (asm.scalar(asm.argument(0)), asm.scalar(&output), asm.label());
-            let (word, nothing) = if self.image_pitches.is_some() { (8, 0) } else { (0, -1) };
-            asm.when(sample.at(word), Relation::NotEqual, nothing, || {
+            asm.when(sample.at(marker), Relation::NotEqual, nothing, || {
                 match self.image_pitches {
                     Some(pitches) => self.maximum(asm, [&image, &to, &sample], pitches),
                     None => self.point(asm, &image, &to, &sample),
@@ -129,10 +136,7 @@ impl Generator for Sampler {
             });
             asm.bind(end);
             asm.advance(&output, self.output_pitch);
-            asm.advance(
-                &sample,
-                if self.image_pitches.is_some() { size_of::<Rectangle>() } else { size_of::<Point>() },
-            );
+            asm.advance(&sample, sample_bytes);
         });
         if self.streams {
             asm.fence();

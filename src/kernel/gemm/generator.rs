@@ -4,12 +4,10 @@ use std::mem::offset_of;
 
 use super::tiles::record;
 use super::{Call, Gemm, Product, Stream, Tap};
-use crate::jit::{Address, Asm, Generator, Relation, Scalar, Vector};
+use crate::jit::{Address, Asm, Generator, Relation, Scalar, Vector, WORD};
 use crate::kernel::epilogue::{Epilogue, Step};
 use crate::memory::{BinaryAlgorithm, DataType};
 use crate::runtime::LINE_BYTES;
-
-const WORD: usize = size_of::<usize>();
 
 /// Where a field of [`Call`] is.
 macro_rules! argument {

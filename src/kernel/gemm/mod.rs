@@ -12,7 +12,7 @@ mod tiles;
 pub use tiles::{Offsets, RowRun, Tap, Tiles};
 
 use super::epilogue::Epilogue;
-use crate::jit::Kernel;
+use crate::jit::{Kernel, WORD};
 use crate::memory::{DataType, MAX_POST_OPS};
 use crate::runtime::Isa;
 
@@ -223,7 +223,7 @@ impl Call {
     #[inline]
     unsafe fn run_records(&mut self, kernel: &Kernel, records: &[isize]) {
         std::ops::Range { start: self.tiles, end: self.tiles_end } = records.as_ptr_range();
-        let words = size_of::<Self>() / size_of::<usize>();
+        let words = size_of::<Self>() / WORD;
         // SAFETY: the caller's contract; `Self` is an array of words.
         unsafe { kernel.run(std::slice::from_raw_parts(std::ptr::from_ref(self).cast(), words)) }
     }

@@ -5,10 +5,11 @@ use std::ops::Range;
 
 use super::tile::{Block, COLUMNS, FAR_BITS, Level, MOST_LINES, Tile, offsets};
 use super::words::Fields;
-use super::{DESTINATION, FIRST_OPERAND, LINE_BITS, SOURCE, bytes};
-use crate::jit::{Address, Asm, Bits, Generator, Relation, Scalar, Variable, Vector, Word};
+use super::{DESTINATION, FIRST_OPERAND, SOURCE, bytes};
+use crate::jit::{Address, Asm, Bits, Generator, Relation, Scalar, Variable, Vector, WORD, Word};
 use crate::kernel::epilogue::Epilogue;
 use crate::memory::DataType;
+use crate::runtime::LINE_BYTES;
 
 #[derive(Clone, Copy, Hash)]
 pub enum Count {
@@ -62,13 +63,13 @@ impl Generator for Program {
     fn emit(&self, asm: &Asm) {
         let addresses = asm.scalar(asm.argument(0));
         let pointers: Vec<_> =
-            (0..self.types.len()).map(|tensor| Variable::new(asm, addresses.at(8 * tensor), 5)).collect();
+            (0..self.types.len()).map(|tensor| Variable::new(asm, addresses.at(WORD * tensor), 5)).collect();
         drop(addresses);
         let (to, from) = (self.types[DESTINATION], self.types[SOURCE]);
         let saturates = to.is_integer() && from.is_integer() && (to.bits() == 8 || to.bits() > from.bits().max(8));
         let converts = !self.epilogue.0.is_empty() || to != from && !saturates && self.fields.is_none();
         let fixed = |(count, _): &(Count, _)| if let Count::Fixed(count) = *count { Some(count) } else { None };
-        let block = self.tile.block.filter(|block| block.is_staged).map(|_| asm.stack(MOST_LINES * LINE_BITS / 8));
+        let block = self.tile.block.filter(|block| block.is_staged).map(|_| asm.stack(MOST_LINES * LINE_BYTES));
         let emitter = Emitter { asm, program: self, pointers: &pointers, block, staged: RefCell::default(), converts };
         emitter.nest(&self.tile.levels, &self.loops.iter().map(fixed).collect(), false);
         if self.streams {
@@ -80,7 +81,7 @@ impl Generator for Program {
 impl<'a> Emitter<'a> {
     /// Uses a word of the array that is the kernel's argument `array`.
     fn with_word<T>(&self, array: usize, index: usize, body: impl FnOnce(Address) -> T) -> T {
-        body(self.asm.scalar(self.asm.argument(array)).at(8 * index))
+        body(self.asm.scalar(self.asm.argument(array)).at(WORD * index))
     }
 
     fn with_extent<T>(&self, axis: usize, body: impl FnOnce(Word) -> T) -> T {
@@ -138,7 +139,7 @@ impl<'a> Emitter<'a> {
         };
         let (length, width) =
             (data_type.bytes(self.offsets(SOURCE, tile.rows.as_slice(), counts).len()), 4 * asm.lanes());
-        let (source, pitch) = (self.pointers[SOURCE].word(), LINE_BITS / 8);
+        let (source, pitch) = (self.pointers[SOURCE].word(), LINE_BYTES);
         let (from, to) = (asm.scalar(source), asm.pointer(buffer));
         asm.repeat(rows.len(), || {
             for (start, length) in (0..length).step_by(width).map(|start| (start, width.min(length - start))) {

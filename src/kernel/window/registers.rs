@@ -1,11 +1,10 @@
 //! A kernel's pointers, and the loops that move them.
 
 use super::{Band, Tensor, Window, argument, record};
-use crate::jit::{Address, Asm, Relation, Scalar, Variable, Word};
+use crate::jit::{Address, Asm, Relation, Scalar, Variable, WORD, Word};
 
 /// General registers left for counters and for pointers that live on the stack.
 const SPARE_SCALARS: usize = 7;
-const WORD: usize = size_of::<usize>();
 
 /// The bytes by which a loop moves a tensor's pointer.
 type Step<'s> = &'s dyn Fn(&Tensor) -> isize;
