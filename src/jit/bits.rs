@@ -27,16 +27,16 @@ impl Scalar<'_> {
         self.asm.emit(Code::Movzx_r32_rm8, &[self.low_half(), Raw::Memory(address)]);
     }
 
-    /// Inverts those of the lowest 32 bits that are set at `address`, and clears the others.
+    /// Inverts those of the lowest 32 bits that are set at `address`, and clears the upper 32.
     pub fn flip(&self, address: Address) {
         self.asm.emit(Code::Xor_r32_rm32, &[self.low_half(), Raw::Memory(address)]);
     }
 
     /// Writes the lowest `count` bytes, one or two.
     pub fn store_bytes(&self, address: Address, count: usize) {
-        use iced_x86::Register::{AL, AX, RAX};
-        let number = self.register() as u32 - RAX as u32;
-        // The four high bytes of old are numbered between the low bytes.
+        use Register::{AL, AX};
+        let number = self.number();
+        // `AH` to `BH` are numbered between `BL` and `SPL`.
         let low_byte = AL + number + if number < 4 { 0 } else { 4 };
         let (code, register) =
             if count == 1 { (Code::Mov_rm8_r8, low_byte) } else { (Code::Mov_rm16_r16, AX + number) };
@@ -44,8 +44,7 @@ impl Scalar<'_> {
     }
 
     fn low_half(&self) -> Raw {
-        use iced_x86::Register::{EAX, RAX};
-        Raw::Register(EAX + (self.register() as u32 - RAX as u32))
+        Raw::Register(Register::EAX + self.number())
     }
 }
 

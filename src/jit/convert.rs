@@ -90,11 +90,6 @@ pub fn is_costly(isa: Isa, data_type: DataType) -> bool {
 }
 
 impl Asm {
-    /// As [`is_costly`].
-    pub fn is_costly(&self, data_type: DataType) -> bool {
-        is_costly(self.isa(), data_type)
-    }
-
     /// A constant whose first `lanes` lanes have every bit set.
     pub fn first_lanes_mask(&self, lanes: usize) -> Address {
         self.constant(&(0..self.lanes()).map(|lane| if lane < lanes { !0 } else { 0 }).collect::<Vec<u32>>())

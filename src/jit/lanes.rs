@@ -7,9 +7,6 @@ use super::opcode;
 use super::vector::{Operand, Vector};
 use crate::runtime::Isa;
 
-/// A way to combine two vectors lane by lane.
-pub type Fold<'f, 'a> = &'f dyn Fn(Vector<'a>, &Vector<'a>) -> Vector<'a>;
-
 fn selector(lanes: [u8; 4]) -> u8 {
     lanes.iter().rev().fold(0, |bits, lane| bits << 2 | lane)
 }
@@ -157,13 +154,5 @@ impl<'a> Vector<'a> {
         let result = asm.undefined();
         asm.emit(code, &[asm.raw(&result), asm.raw(self), asm.raw(self), Raw::Byte(control)]);
         result
-    }
-
-    /// Combines all lanes with `fold`, and leaves the result in every lane.
-    pub fn reduce(self, fold: Fold<'_, 'a>) -> Self {
-        (0..self.asm.lanes().ilog2()).rev().fold(self, |value, level| {
-            let other = value.exchanged(1 << level);
-            fold(value, &other)
-        })
     }
 }

@@ -22,6 +22,6 @@ mod vector;
 pub use assembler::{Address, Asm, WORD};
 pub use code::{Generator, Kernel, together};
 pub use convert::is_costly;
-pub use lanes::{Fold, lane_selector};
+pub use lanes::lane_selector;
 pub use scalar::{Label, Relation, Scalar, Variable, Word};
 pub use vector::{Bits, Comparison, Condition, Operand, Rounding, Source, Vector};

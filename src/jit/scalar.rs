@@ -115,8 +115,12 @@ impl Address {
 }
 
 impl Scalar<'_> {
+    pub(super) fn number(&self) -> u32 {
+        u32::from(self.bit - 32)
+    }
+
     pub(super) fn register(&self) -> Register {
-        Register::RAX + u32::from(self.bit - 32)
+        Register::RAX + self.number()
     }
 
     pub(super) fn raw(&self) -> Raw {

@@ -95,8 +95,6 @@ pub enum Comparison {
 pub enum Rounding {
     NearestEven,
     Down,
-    Up,
-    TowardZero,
 }
 
 /// A truth value for each lane: a mask register on AVX-512, a vector elsewhere.

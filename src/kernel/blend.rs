@@ -190,7 +190,7 @@ impl Program {
 
     fn row_of_runs(&self, asm: &Asm, [from, to]: [&Scalar; 2], run: usize) {
         let (entry, outputs, width) = (asm.scalar(asm.argument(2)), asm.scalar(asm.argument(4)), asm.lanes());
-        let is_light = self.epilogue.is_light() && !self.types.iter().any(|&each| asm.is_costly(each));
+        let is_light = self.epilogue.is_light_with(asm, self.types);
         let most = width * if is_light { 2 * SUMS } else { SUMS };
         asm.count_down(&outputs, || {
             let moving = (run > most).then(|| asm.scalar(from));

@@ -3,7 +3,7 @@
 //! An epilogue names its operands by number. Where they are in memory is the business of each generator, which hands
 //! [`Epilogue::apply`] a way to load them.
 
-use crate::jit::{Comparison, Vector};
+use crate::jit::{Asm, Comparison, Vector, is_costly};
 use crate::memory::{BinaryAlgorithm, DataType, Eltwise, EltwiseAlgorithm, Float};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -98,6 +98,11 @@ impl Epilogue {
 
     pub fn is_light(&self) -> bool {
         self.0.iter().all(|step| step.cost() < 20)
+    }
+
+    /// Whether it [`Self::is_light`], and so are the loads and stores of these types.
+    pub fn is_light_with(&self, asm: &Asm, types: impl IntoIterator<Item = DataType>) -> bool {
+        self.is_light() && !types.into_iter().any(|data_type| is_costly(asm.isa(), data_type))
     }
 
     /// Vector instructions for each vector of results, roughly.

@@ -74,7 +74,7 @@ impl Transform {
             tensor.lanes.iter().map(|lane| base.at(tensor.data_type.bytes(place + lane))).collect()
         };
         let [to, from] = [0, 1].map(|tensor| asm.scalar(pointers[tensor].word()));
-        let is_light = self.epilogue.is_light() && !self.tensors.iter().any(|tensor| asm.is_costly(tensor.data_type));
+        let is_light = self.epilogue.is_light_with(asm, self.tensors.iter().map(|tensor| tensor.data_type));
         let busiest = self.matrices.iter().map(|matrix| matrix.len() + matrix[0].len() + 2).max().unwrap_or(0);
         let mut spare =
             asm.free_vectors().saturating_sub(if is_light { busiest } else { 2 * Epilogue::MOST_REGISTERS });

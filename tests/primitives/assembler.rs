@@ -230,8 +230,6 @@ fn check_lanes(name: &str, step: impl Fn(Vector) -> Vector, expected: impl Fn(us
 fn lanes_move_where_they_are_sent() {
     check_lanes("shuffle", |x| x.shuffle([3, 2, 1, 0]), |lane, _| lane ^ 3);
     check_lanes("spread", |x| (x + 5.0).spread(), |_, _| 5);
-    check_lanes("sum", |x| x.reduce(&|sum, other| sum + other), |_, lanes| lanes * (lanes - 1) / 2);
-    check_lanes("maximum", |x| x.reduce(&|most, other| most.max(other)), |_, lanes| lanes - 1);
     check_lanes("first lanes", |x| x.first_lanes(3, 9.0), |lane, _| if lane < 3 { lane } else { 9 });
     let backwards = |x: &Vector| (0..x.asm().lanes() as u32).rev().collect::<Vec<_>>();
     check_lanes("permute", |x| x.copy().permute(&backwards(&x)), |lane, lanes| lanes - 1 - lane);
@@ -251,7 +249,7 @@ fn arithmetic_takes_any_mix_of_operands() {
     );
     check_lanes("root", |x| (-x.square()).abs().sqrt(), |i, _| i);
     check_lanes("bounds", |x| x.at_least(1.0).at_most(2.0), |i, _| i.clamp(1, 2));
-    check_lanes("round", |x| (x * 0.5).round(Rounding::Up), |i, _| i.div_ceil(2));
+    check_lanes("round", |x| (x * 0.5).round(Rounding::Down), |i, _| i / 2);
     check_lanes(
         "integers",
         |x| (x.copy().into_integer().integer_multiply(x.into_integer()) << 3 >> 1).into_float(),

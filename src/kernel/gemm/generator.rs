@@ -286,7 +286,7 @@ impl<'a> Emitter<'a> {
             (columns.iter().map(|column| start + column * size).collect::<Vec<_>>(), [own_base, own_row])
         };
 
-        let is_light = gemm.epilogue.is_light() && !gemm.streams.iter().any(|stream| asm.is_costly(stream.data_type));
+        let is_light = gemm.epilogue.is_light_with(asm, gemm.streams.iter().map(|stream| stream.data_type));
         let light = Epilogue::LIGHT_REGISTERS + if gemm.rows_adjoin { 3 } else { 0 };
         let spare = if is_light { light } else { 2 * Epilogue::MOST_REGISTERS };
         let kept = sums.len().saturating_sub(spare.saturating_sub(asm.free_vectors()));

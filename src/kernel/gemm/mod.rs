@@ -84,11 +84,10 @@ impl Product {
 
 /// The steps to unroll for a depth of `steps`: enough to hide the loop, and if possible with none left over.
 pub fn unrolled(steps: usize) -> usize {
-    [4, 5, 6, 7].into_iter().find(|&block| steps > 9 && steps.is_multiple_of(block)).unwrap_or(if steps <= 9 {
-        steps.max(1)
-    } else {
-        4
-    })
+    match steps {
+        ..=9 => steps.max(1),
+        _ => (4..=7).find(|&block| steps.is_multiple_of(block)).unwrap_or(4),
+    }
 }
 
 /// Bytes that an input moves from one step of the depth to the next, and from one block of steps to the next.
@@ -220,6 +219,8 @@ impl Call {
         unsafe { self.run_records(kernel, &record) }
     }
 
+    /// # Safety
+    /// As for [`Self::run`], with the taps in place.
     #[inline]
     unsafe fn run_records(&mut self, kernel: &Kernel, records: &[isize]) {
         std::ops::Range { start: self.tiles, end: self.tiles_end } = records.as_ptr_range();

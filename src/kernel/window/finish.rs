@@ -12,7 +12,7 @@ pub fn finish<'a>(cursor: &Cursor<'a>, mut sums: Vec<(Spot, Vector<'a>)>, first:
     let (divisors, integer) = (&window.formula.divisors, window.formula.arithmetic.is_integer());
     let stays_integer = integer && epilogue.0.is_empty() && divisors.is_empty();
 
-    let is_light = epilogue.is_light() && !window.tensors.iter().any(|tensor| asm.is_costly(tensor.data_type));
+    let is_light = epilogue.is_light_with(asm, window.tensors.iter().map(|tensor| tensor.data_type));
     let needed = if is_light { Epilogue::LIGHT_REGISTERS + 1 } else { asm.isa().registers().min(24) };
     let spilled = sums.split_off(sums.len().saturating_sub(needed.saturating_sub(asm.free_vectors())));
     let spilled: Vec<(Spot, Address)> = spilled.into_iter().map(|(spot, sum)| (spot, sum.set_aside())).collect();

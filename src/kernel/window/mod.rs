@@ -137,7 +137,7 @@ pub enum Pitch {
 }
 
 impl Pitch {
-    /// The vectors that the inputs of one span.
+    /// How many vectors of inputs make one vector of outputs.
     pub fn vectors(self) -> usize {
         1 + usize::from(self == Self::Two)
     }
