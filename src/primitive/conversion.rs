@@ -35,7 +35,7 @@ impl Conversion {
 
 /// Makes `tensor` stand for scratch memory described by `wanted`, and returns what it stood for.
 fn redirect(planner: &mut Planner, tensor: &mut Tensor, wanted: MemoryDesc) -> Tensor {
-    std::mem::replace(tensor, Tensor { slot: planner.scratch(wanted.size()), desc: wanted })
+    std::mem::replace(tensor, planner.tensor_scratch(wanted))
 }
 
 impl Conversions {

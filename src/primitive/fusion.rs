@@ -3,9 +3,14 @@
 use super::{Feature, Planner, Slot};
 use crate::error::Result;
 use crate::kernel::epilogue::{Epilogue, Step};
-use crate::memory::{Argument, BinaryAlgorithm, DataType, Dims, MemoryDesc, PostOp, Quantization, RUNTIME};
+use crate::memory::{
+    Argument, BinaryAlgorithm, DataType, Dims, MAX_POST_OPS, MemoryDesc, PostOp, Quantization, RUNTIME,
+};
 use crate::{ensure, ensure_served};
 use std::ops::Range;
+
+/// In one kernel: two for each post-op, and room for a primitive's own.
+pub const MOST_TENSORS: usize = 2 * MAX_POST_OPS + 16;
 
 /// Where a tensor is found at execution, and how to walk it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -31,6 +36,11 @@ impl Planner<'_> {
     /// As [`Self::output`], keeping the descriptor.
     pub fn tensor_output(&mut self, argument: Argument, desc: &MemoryDesc) -> Tensor {
         Tensor { slot: self.output(argument, desc), desc: desc.clone() }
+    }
+
+    /// As [`Self::scratch`], with room for `desc`.
+    pub fn tensor_scratch(&mut self, desc: MemoryDesc) -> Tensor {
+        Tensor { slot: self.scratch(desc.size()), desc }
     }
 }
 

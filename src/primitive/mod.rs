@@ -8,6 +8,7 @@ mod framework;
 pub mod fusion;
 pub mod geometry;
 pub mod matmul;
+mod multiples;
 pub mod nest;
 pub mod normalization;
 pub mod pooling;

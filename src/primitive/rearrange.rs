@@ -100,7 +100,7 @@ impl Problem for Sum {
         for (source, &(scale, _)) in sources.into_iter().zip(&self.terms).skip(1) {
             if fusion.operands.len() == TERMS_PER_PASS {
                 let desc = destination.desc.like(&destination.desc)?.with_type(DataType::F32);
-                let partial = partial.get_or_insert_with(|| Tensor { slot: planner.scratch(desc.size()), desc });
+                let partial = partial.get_or_insert_with(|| planner.tensor_scratch(desc));
                 let (from, steps) = (so_far.into(), std::mem::replace(&mut fusion, Fusion::new(dims)));
                 nest.add_fused(planner, dims, partial.clone().into(), from, steps)?;
                 nest.next_stage();

@@ -68,8 +68,7 @@ fn has_layout(desc: &MemoryDesc, layout: &MemoryDesc) -> bool {
 
 /// Scratch memory for `tensor`'s elements in f32.
 fn stand_in(planner: &mut Planner, tensor: &Tensor, layout: &MemoryDesc) -> Result<Tensor> {
-    let desc = tensor.desc.like(layout)?.with_type(DataType::F32);
-    Ok(Tensor { slot: planner.scratch(desc.size()), desc })
+    Ok(planner.tensor_scratch(tensor.desc.like(layout)?.with_type(DataType::F32)))
 }
 
 impl Problem for Resampling {

@@ -10,7 +10,7 @@ use crate::kernel::bits::Counting;
 use crate::memory::{Argument, DataType, Dims, MemoryDesc, PostOp, Propagation};
 use crate::primitive::conversion::Conversions;
 use crate::primitive::convolution::Shape;
-use crate::primitive::fusion::{Fusion, Tensor};
+use crate::primitive::fusion::Fusion;
 use crate::primitive::geometry::Window;
 use crate::primitive::nest::map;
 use crate::primitive::{Kind, Plan, Planner, Problem};
@@ -93,8 +93,7 @@ impl Problem for BinaryConvolution {
             planner.tensor_input(Argument::WEIGHTS, if self.weights.is_any() { &packed } else { &self.weights });
         let destination = planner.tensor_output(Argument::DESTINATION, &or_channels_last(&self.destination)?);
         let floats = |planner: &mut Planner, dims: &[usize]| {
-            MemoryDesc::channels_last(dims, DataType::F32)
-                .map(|desc| Tensor { slot: planner.scratch(desc.size()), desc })
+            MemoryDesc::channels_last(dims, DataType::F32).map(|desc| planner.tensor_scratch(desc))
         };
         let is_last = !self.binarizes && depthwise.is_none();
         let is_direct =

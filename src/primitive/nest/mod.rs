@@ -5,7 +5,7 @@ mod task;
 mod view;
 
 use super::fusion::{Fusion, Tensor};
-use super::{Operation, Plan, Planner, Slot};
+use super::{Operation, Plan, Planner};
 use crate::ensure_served;
 use crate::error::Result;
 use crate::kernel::epilogue::Epilogue;
@@ -127,7 +127,7 @@ impl Nest {
             return Ok(());
         }
         let data_type = if desc.data_type().bits() < 8 { DataType::F32 } else { desc.data_type() };
-        let zero = View::from(Tensor { slot: Slot::ABSENT, desc: MemoryDesc::plain(&[1], data_type)? });
+        let zero = View::zeros(data_type)?;
         let whole = View { tensor: tensor.clone(), axes: std::array::from_fn(|_| Indexing::Shifted(0)) };
         let mut dims: Dims = desc.padded_dims().iter().copied().collect();
         for (axis, &extent) in desc.dims().iter().enumerate() {

@@ -2,7 +2,6 @@
 
 use arrayvec::ArrayVec;
 
-use super::task::MOST_TENSORS;
 use super::view::{Piece, cut};
 use super::{Indexing, Nest, View};
 use crate::ensure_served;
@@ -11,7 +10,7 @@ use crate::jit::Kernel;
 use crate::kernel::reduce::{Axis, Cover, Extra, Formula, LEADER, Outline, generate, volume};
 use crate::memory::{DataType, Dims, MemoryDesc};
 use crate::primitive::conversion::Conversions;
-use crate::primitive::fusion::Tensor;
+use crate::primitive::fusion::{MOST_TENSORS, Tensor};
 use crate::primitive::{Execution, NoWork, Operation, Plan, Planner, Slot};
 use crate::runtime::{DETERMINISTIC_THREADS, Target, bandwidth, parallel, share};
 

@@ -7,13 +7,11 @@ use crate::error::Result;
 use crate::kernel::epilogue::Epilogue;
 use crate::kernel::map::{DESTINATION, Hints, LINE_BITS, Loop, Map, SOURCE, Share, bytes, can_stream};
 use crate::kernel::streaming::Twins;
-use crate::memory::{DataType, MAX_POST_OPS};
-use crate::primitive::fusion::Tensor;
+use crate::memory::DataType;
+use crate::primitive::fusion::{MOST_TENSORS, Tensor};
 use crate::primitive::{Execution, Operation, Slot};
 use crate::runtime::{Isa, LINE_BYTES, Target, outgrows_caches, parallel, share};
 
-/// In one map: two for each post-op, and the primitive's own.
-pub const MOST_TENSORS: usize = 2 * MAX_POST_OPS + 16;
 /// Adjacent elements that stay with one thread, so that threads share few cache lines and no byte.
 const GRAIN: usize = 32;
 /// What an absent tensor reads as.

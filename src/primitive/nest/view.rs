@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 use crate::ensure_served;
 use crate::error::Result;
 use crate::kernel::map::{DESTINATION, Loop, merged};
-use crate::memory::{MAX_RANK, MemoryDesc, Quantization};
+use crate::memory::{DataType, MAX_RANK, MemoryDesc, Quantization};
 use crate::primitive::Slot;
 use crate::primitive::fusion::{Tensor, masked_dims};
+use crate::primitive::multiples::least_common_multiple;
 use crate::runtime::heap;
 
 /// Bounds the indices that are visited to find a pattern, and the pieces that come of it.
@@ -46,6 +47,11 @@ impl From<Tensor> for View {
 }
 
 impl View {
+    /// An absent tensor, which a map reads as zero everywhere.
+    pub fn zeros(data_type: DataType) -> Result<Self> {
+        Ok(Tensor { slot: Slot::ABSENT, desc: MemoryDesc::plain(&[1], data_type)? }.into())
+    }
+
     /// The scales or zero points in `slot`, as the elements of a tensor of `dims` share them.
     pub fn quantization(slot: Slot, shape: &Quantization, dims: &[usize]) -> Result<Self> {
         let mut dims = masked_dims(dims, shape.mask);
@@ -100,14 +106,6 @@ impl Piece {
         self.loops.insert(0, Loop { extent: Some(extent), strides });
         self
     }
-}
-
-fn least_common_multiple(left: usize, right: usize) -> usize {
-    let (mut divisor, mut rest) = (left, right);
-    while rest != 0 {
-        (divisor, rest) = (rest, divisor % rest);
-    }
-    (left / divisor).saturating_mul(right)
 }
 
 /// Replaces each run of equal, evenly spaced pieces by a loop, until there are none.

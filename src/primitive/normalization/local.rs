@@ -12,7 +12,7 @@ use crate::memory::{Argument, DataType, Dims, Eltwise, Float, MemoryDesc, Propag
 use crate::primitive::elementwise::ensure_same_shape;
 use crate::primitive::fusion::Tensor;
 use crate::primitive::nest::{Indexing, Nest, View, resolved};
-use crate::primitive::{Kind, NoWork, Plan, Planner, Problem, Property, Slot};
+use crate::primitive::{Kind, NoWork, Plan, Planner, Problem, Property};
 use crate::{ensure, ensure_served};
 
 /// Terms that one map adds up. Its pointers then fit the registers.
@@ -76,7 +76,7 @@ struct Maps<'p, 'a> {
 impl Maps<'_, '_> {
     fn scratch(&mut self, dims: &[usize]) -> Result<View> {
         let desc = MemoryDesc::with_order(dims, DataType::F32, &self.order, &[])?;
-        Ok(Tensor { slot: self.planner.scratch(desc.size()), desc }.into())
+        Ok(self.planner.tensor_scratch(desc).into())
     }
 
     /// Ends a stage with a map.
@@ -101,7 +101,7 @@ impl Maps<'_, '_> {
             "an LRN window has over 2^12 taps along an axis"
         );
         let padded = self.scratch(&dims)?;
-        let zero = View::from(Tensor { slot: Slot::ABSENT, desc: MemoryDesc::plain(&[1], DataType::F32)? });
+        let zero = View::zeros(DataType::F32)?;
         let (mut inner, mut border) = (padded.clone(), dims.clone());
         for &(axis, reach) in &axes {
             border[axis] = reach;

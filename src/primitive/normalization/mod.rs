@@ -234,7 +234,7 @@ impl Tensors<'_, '_> {
         let mut nest = Nest::new(self.planner);
         for (index, epilogue) in [(formulas::MEAN, Vec::new()), (formulas::VARIANCE, to_factor.into())] {
             if views[index].tensor.slot.is_present() {
-                let copy = View::from(Tensor { slot: self.planner.scratch(desc.size()), desc: desc.clone() });
+                let copy = View::from(self.planner.tensor_scratch(desc.clone()));
                 let given = std::mem::replace(&mut views[index], copy.clone());
                 nest.add(self.planner, &dims, vec![copy, given], &Epilogue(epilogue))?;
             }

@@ -5,12 +5,10 @@ use super::{Line, Pass};
 use crate::jit::Kernel;
 use crate::kernel::window::{AXES, Arithmetic, COLUMNS, DEPTH, MEMBERS, MOST_SPANS, OPERANDS, Operation, ROWS, TAP};
 use crate::kernel::window::{argument, record};
-use crate::memory::MAX_POST_OPS;
+use crate::primitive::fusion::MOST_TENSORS;
 use arrayvec::ArrayVec;
 use std::ops::Range;
 
-/// Two for each post-op, and room for the rest.
-pub const MOST_TENSORS: usize = 2 * MAX_POST_OPS + 16;
 /// A box with more records takes several calls.
 const RECORD_WORDS: usize = 1024;
 

@@ -1,6 +1,6 @@
 //! Generates a slide's kernels and runs them box by box.
 
-use super::call::{Call, MOST_TENSORS, Words};
+use super::call::{Call, Words};
 use super::line::times;
 use super::tile::Columns;
 use super::tiling::{Piece, capacities};
@@ -13,6 +13,7 @@ use crate::kernel::window::{
     AXES, Arithmetic, Band, COLUMNS, DESTINATION, Formula, INPUT, MEMBERS, ROWS, SOURCE, WEIGHTS, Window,
 };
 use crate::primitive::Execution;
+use crate::primitive::fusion::MOST_TENSORS;
 use crate::runtime::{LINE_BYTES, share};
 use arrayvec::ArrayVec;
 use std::ops::Range;

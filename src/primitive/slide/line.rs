@@ -2,6 +2,7 @@
 
 use crate::kernel::window::{INPUT, MOST_SPANS, OUTPUT, Position, Span, TAP};
 use crate::primitive::geometry::{Axis, steps_inside};
+use crate::primitive::multiples::greatest_common_divisor;
 use std::ops::Range;
 
 /// More terms than this in a row's tiles take too long to generate, and overflow the instruction cache.
@@ -79,10 +80,7 @@ impl Line {
         if !self.reversed {
             return [spacing as isize, 1, 0];
         }
-        let (mut common, mut rest) = (stride, spacing);
-        while rest != 0 {
-            (common, rest) = (rest, common % rest);
-        }
+        let common = greatest_common_divisor(stride, spacing);
         [-((spacing / common) as isize), (stride / common) as isize, 0]
     }
 
