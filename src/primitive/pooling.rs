@@ -8,7 +8,7 @@ use super::slide::{self, Job, Line, Slide, Sweep, View};
 use super::{Execution, Kind, NoWork, Operation, Plan, Planner, Property};
 use crate::error::Result;
 use crate::kernel::window::{self, Arithmetic, COLUMNS, DEPTH, Formula, INPUT, OPERANDS, OUTPUT, TAP};
-use crate::memory::{Argument, DataType, Dims, MemoryDesc, Propagation};
+use crate::memory::{Argument, DataType, Dims, MemoryDesc, PostOp, Propagation};
 use crate::runtime::{heap, parallel, raises_invalid};
 use crate::{ensure, ensure_served};
 use std::sync::{Arc, OnceLock};
@@ -66,8 +66,7 @@ impl super::Problem for Pooling {
         };
         let mut fusion = Fusion::new(output.desc.dims());
         if forward {
-            let has_sum =
-                planner.attributes.post_ops.iter().any(|post_op| matches!(post_op, crate::memory::PostOp::Sum { .. }));
+            let has_sum = planner.attributes.post_ops.iter().any(|post_op| matches!(post_op, PostOp::Sum { .. }));
             ensure_served!(!has_sum, "pooling takes no sum post-op");
             fusion.post_ops(planner, &output)?;
         }
@@ -177,12 +176,11 @@ impl Pooling {
         let is_whole = |axis: &Axis| (axis.output, axis.padding, axis.spacing, axis.kernel) == (1, 0, 1, axis.input);
         // A reduction compares in f32.
         let is_exact = self.source.data_type() != DataType::S32;
-        let is_mean = self.algorithm != Algorithm::Maximum;
-        (self.propagation.is_forward() && is_exact && axes.iter().all(is_whole)).then_some(if is_mean {
-            ReductionAlgorithm::Mean
-        } else {
-            ReductionAlgorithm::Maximum
-        })
+        let algorithm = match self.algorithm {
+            Algorithm::Maximum => ReductionAlgorithm::Maximum,
+            _ => ReductionAlgorithm::Mean,
+        };
+        (self.propagation.is_forward() && is_exact && axes.iter().all(is_whole)).then_some(algorithm)
     }
 
     fn describe(&self, planner: &mut Planner, axes: [Axis; SPATIAL_AXES]) {

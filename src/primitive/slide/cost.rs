@@ -166,19 +166,17 @@ impl Pass {
             let single = cycles(1)?;
             // The rows of a tile share their weights.
             let is_single = overlaps || self.views[WEIGHTS].steps[ROWS][OUTPUT] != 0;
-            let taller = (2..=usable.min(if is_single {
-                1
-            } else if operation.correlates() {
-                7
-            } else {
-                4
-            }))
-                .map_while(|rows| {
-                    let share = (usable / (rows * line.period()) * rows * line.period()) as f64 / extent as f64;
-                    let tall = cycles(rows)?;
-                    // A second band has to repay its making.
-                    Some((Shape { rows, overlaps, ..shape }, 1.02 * (share * tall + (1.0 - share) * single)))
-                });
+            let most_rows = match operation {
+                _ if is_single => 1,
+                Operation::Correlate { .. } => 7,
+                _ => 4,
+            };
+            let taller = (2..=usable.min(most_rows)).map_while(|rows| {
+                let share = (usable / (rows * line.period()) * rows * line.period()) as f64 / extent as f64;
+                let tall = cycles(rows)?;
+                // A second band has to repay its making.
+                Some((Shape { rows, overlaps, ..shape }, 1.02 * (share * tall + (1.0 - share) * single)))
+            });
             let first = (Shape { rows: 1, overlaps, ..shape }, single);
             std::iter::once(first).chain(taller).min_by(|left, right| left.1.total_cmp(&right.1))
         };

@@ -17,10 +17,11 @@ pub use execution::Sweep;
 pub use line::Line;
 pub use view::{View, image_view, is_regular, step};
 
+use super::multiples::least_common_multiple;
 use super::{Planner, Slot};
 use crate::jit::is_costly;
 use crate::kernel::window::{AXES, Arithmetic, COLUMNS, DEPTH, DESTINATION, Formula, INPUT, MEMBERS, OPERANDS};
-use crate::kernel::window::{Operation, ROWS, SOURCE, WEIGHTS};
+use crate::kernel::window::{Operation, ROWS, SOURCE, TAP, WEIGHTS};
 use crate::memory::DataType;
 use crate::runtime::{DETERMINISTIC_THREADS, Isa, LINE_BYTES, Target, outgrows_caches};
 use std::ops::Range;
@@ -87,18 +88,17 @@ fn may_share_terms(formula: &Formula, lines: &[Line; AXES]) -> bool {
     !formula.operation.has_factors() && formula.along.is_none() && !keeps_order(formula, lines)
 }
 
+/// The first output's first tap, if that is inside the image for all the others too.
+fn tap_of_every_output(line: &Line) -> Option<usize> {
+    let (axis, tap) = (&line.axis, line.run(0).at[TAP] as usize);
+    (axis.stride == 0 || tap < axis.kernel && axis.outputs_inside(tap).len() == line.outputs()).then_some(tap)
+}
+
 impl Pass {
     fn new(formula: Formula, lines: [Line; AXES], views: Vec<View>, shared: [bool; 2]) -> Self {
         let (outer, shape) = (vec![None; views.len()], Shape::default());
-        let covering = |line: &Line| {
-            let inside = line.run(0).at[1] as usize;
-            (line.axis.stride == 0
-                || inside < line.axis.kernel && line.axis.outputs_inside(inside).len() == line.outputs())
-            .then_some(inside)
-        };
-        let counted_taps = formula.operation.correlates().then(|| lines.each_ref().map(covering));
-        let counted_taps =
-            counted_taps.filter(|taps| !taps.contains(&None)).map(|taps| taps.map(Option::unwrap_or_default));
+        let taps = formula.operation.correlates().then(|| lines.each_ref().map(tap_of_every_output));
+        let counted_taps = taps.filter(|taps| !taps.contains(&None)).map(|taps| taps.map(Option::unwrap_or_default));
         // A window of one column shares its inputs only with those above and below it.
         let mut axes = [MEMBERS, DEPTH, ROWS, COLUMNS];
         if let Some(axis) = (DEPTH..AXES)
@@ -217,6 +217,26 @@ impl Pass {
     }
 }
 
+/// Gives each part's buffers their layouts and scratch memory, for the largest box.
+fn reserve_buffers(planner: &mut Planner, passes: &mut [Pass], tiling: &Tiling, parts: usize) {
+    let (group, members) = (passes[0].shape.lanes * passes[0].shape.vectors, passes[0].lines[MEMBERS].outputs());
+    let (mut outputs, mut handed_on) = (tiling.outputs(members), Slot::ABSENT);
+    for pass in passes.iter_mut().rev() {
+        let most = capacities(&pass.lines, outputs);
+        for index in (0..pass.views.len()).rev().filter(|&index| pass.is_buffer(index)).collect::<Vec<_>>() {
+            let view = &pass.views[index];
+            let (buffer, bytes) = match pass.outer[index] {
+                Some(_) => view.buffer(view.data_type, tiling.channels(), &most),
+                None => view.planes(group, tiling.channels(), &most),
+            };
+            let slot =
+                if index == DESTINATION && pass.shared[1] { handed_on } else { planner.scratch_each(parts, bytes) };
+            pass.views[index] = View { slot, ..buffer };
+        }
+        (outputs, handed_on) = (most.map(|extents| extents[INPUT]), pass.views[SOURCE].slot);
+    }
+}
+
 impl Job {
     pub fn plan(self, planner: &mut Planner) -> Slide {
         let (target, batch, channels, correlates) =
@@ -241,9 +261,8 @@ impl Job {
         let splits_blocks = passes.iter().flat_map(|pass| &pass.views).any(|view| view.block() > group);
         let mut units = [if splits_blocks { group } else { block }, 1, 1, 1];
         for (pass, columns) in passes.iter().flat_map(|pass| std::iter::repeat(pass).zip(&pass.columns)) {
-            let (unit, width) =
-                (&mut units[pass.axes[COLUMNS]], if columns.tiles.is_empty() { 1 } else { columns.width });
-            *unit = (1..).map(|count| count * *unit).find(|size| size % width == 0).unwrap_or(*unit);
+            let axis = pass.axes[COLUMNS];
+            units[axis] = least_common_multiple(units[axis], if columns.tiles.is_empty() { 1 } else { columns.width });
         }
         let mut sizes = std::array::from_fn(|dimension| extents[dimension].max(1).next_multiple_of(units[dimension]));
         if splits_blocks {
@@ -267,21 +286,7 @@ impl Job {
         }
         let parts = threads.min(batch * tiling.boxes()).max(1);
 
-        let (mut outputs, mut handed_on) = (tiling.outputs(members), Slot::ABSENT);
-        for pass in passes.iter_mut().rev() {
-            let most = capacities(&pass.lines, outputs);
-            for index in (0..pass.views.len()).rev().filter(|&index| pass.is_buffer(index)).collect::<Vec<_>>() {
-                let view = &pass.views[index];
-                let (buffer, bytes) = match pass.outer[index] {
-                    Some(_) => view.buffer(view.data_type, tiling.channels(), &most),
-                    None => view.planes(group, tiling.channels(), &most),
-                };
-                let slot =
-                    if index == DESTINATION && pass.shared[1] { handed_on } else { planner.scratch_each(parts, bytes) };
-                pass.views[index] = View { slot, ..buffer };
-            }
-            (outputs, handed_on) = (most.map(|extents| extents[INPUT]), pass.views[SOURCE].slot);
-        }
+        reserve_buffers(planner, &mut passes, &tiling, parts);
         passes[0].broadcast_members();
         passes[passes.len() - 1].see_to_padding(planner);
         let taps = passes[0].lines.iter().map(|line| line.axis.kernel).product();

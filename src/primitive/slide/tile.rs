@@ -5,7 +5,10 @@ use crate::kernel::window::{Arithmetic, COLUMNS, Operation, SOURCE, Span, input_
 use crate::runtime::{Isa, even_size};
 use std::ops::Range;
 
+/// Outputs in a tile, unless the window calls for more. A wider one is more code, and no faster.
 const WIDEST: usize = 14;
+/// Outputs in a tile of [`Operation::Correlate`], whose registers hold taps instead.
+const CORRELATED_OUTPUTS: usize = 12;
 
 /// For [`Operation::Correlate`], the rows are taps.
 #[derive(Clone, Copy, Debug, Default)]
@@ -58,10 +61,10 @@ impl Pass {
         let registers = isa.registers().saturating_sub(self.formula.working_registers(isa) + held);
         let sums = match operation {
             _ if shape.overlaps => {
-                let (line, inputs) = (self.line(COLUMNS), registers);
+                let line = self.line(COLUMNS);
                 // Results take the registers of inputs, but those that start in the padding need their own.
-                let fits = |&outputs: &usize| line.capacity(outputs) + line.unmatched(outputs) <= inputs;
-                return (1..=inputs.min(line.outputs())).take_while(fits).count();
+                let fits = |&outputs: &usize| line.capacity(outputs) + line.unmatched(outputs) <= registers;
+                return (1..=registers.min(line.outputs())).take_while(fits).count();
             }
             Operation::Maximum { indices: Some(_) } => registers / 2,
             Operation::Correlate { .. } => registers.saturating_sub(shape.vectors),
@@ -74,10 +77,9 @@ impl Pass {
     pub fn width(&self, room: usize) -> Option<usize> {
         let line = self.line(COLUMNS);
         if self.formula.operation.correlates() {
-            return (line.axis.kernel <= room).then(|| even_size(line.outputs(), 12, 1));
+            return (line.axis.kernel <= room).then(|| even_size(line.outputs(), CORRELATED_OUTPUTS, 1));
         }
         let period = line.period();
-        // A wider tile is more code, and no faster.
         let room = room.min(WIDEST.max(2 * line.axis.reach()).max(period));
         (period <= room).then(|| even_size(line.outputs().div_ceil(period), room / period, 1) * period)
     }
@@ -89,13 +91,10 @@ impl Pass {
             return Columns { spans, tiles, width, taps: 0 };
         }
         let (width, taps) = match self.formula.operation.correlates() {
-            true => (
-                12,
-                (1..=room.min(line.axis.kernel))
-                    .rev()
-                    .min_by_key(|taps| 3 * (line.axis.kernel % taps) + 4 * line.axis.kernel / taps)
-                    .unwrap_or(1),
-            ),
+            true => {
+                let cost = |taps: &usize| 3 * (line.axis.kernel % taps) + 4 * line.axis.kernel / taps;
+                (CORRELATED_OUTPUTS, (1..=room.min(line.axis.kernel)).rev().min_by_key(cost).unwrap_or(1))
+            }
             false => (room, 1),
         };
         let tiles = [(width, taps), (1, taps), (1, 1)].into_iter().take(if taps > 1 { 3 } else { 2 });
