@@ -80,7 +80,6 @@ pub(super) const EXTRACT_32: Opcode =
     Opcode::new(Pextrd_rm32_xmm_imm8, VEX_Vpextrd_rm32_xmm_imm8, EVEX_Vpextrd_rm32_xmm_imm8);
 pub(super) const EXTRACT_64: Opcode =
     Opcode::new(Pextrq_rm64_xmm_imm8, VEX_Vpextrq_rm64_xmm_imm8, EVEX_Vpextrq_rm64_xmm_imm8);
-pub(super) const BROADCAST_8: Opcode = Opcode::from_avx(VEX_Vpbroadcastb_xmm_xmmm8);
 pub(super) const BROADCAST_16: Opcode = Opcode::from_avx(VEX_Vpbroadcastw_xmm_xmmm16);
 pub(super) const BROADCAST_32: Opcode = Opcode::from_avx(VEX_Vbroadcastss_xmm_m32);
 pub(super) const BROADCAST_LANE: Opcode = Opcode::from_avx(VEX_Vpbroadcastd_xmm_xmmm32);

@@ -79,8 +79,6 @@ pub struct Label(pub(super) usize);
 pub enum Relation {
     Equal,
     NotEqual,
-    Less,
-    LessOrEqual,
     Greater,
     GreaterOrEqual,
 }
@@ -91,8 +89,6 @@ impl Relation {
         match self {
             Self::Equal => (Code::Je_rel32_64, Code::Jne_rel32_64),
             Self::NotEqual => (Code::Jne_rel32_64, Code::Je_rel32_64),
-            Self::Less => (Code::Jl_rel32_64, Code::Jge_rel32_64),
-            Self::LessOrEqual => (Code::Jle_rel32_64, Code::Jg_rel32_64),
             Self::Greater => (Code::Jg_rel32_64, Code::Jle_rel32_64),
             Self::GreaterOrEqual => (Code::Jge_rel32_64, Code::Jl_rel32_64),
         }

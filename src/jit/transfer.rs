@@ -215,7 +215,7 @@ impl Asm {
         self.load_runs(&runs)
     }
 
-    /// The element of `size` bytes (1, 2 or 4) at `address`, repeated throughout a vector.
+    /// The element of `size` bytes (2 or 4) at `address`, repeated throughout a vector.
     pub fn broadcast_bytes(&self, address: Address, size: usize) -> Vector<'_> {
         if self.isa() == Isa::Sse41 {
             let value = self.load_bytes(address, size);
@@ -225,7 +225,7 @@ impl Asm {
             };
         }
         let result = self.undefined();
-        let broadcast = [opcode::BROADCAST_8, opcode::BROADCAST_16, opcode::BROADCAST_32][size / 2];
+        let broadcast = if size == 2 { opcode::BROADCAST_16 } else { opcode::BROADCAST_32 };
         self.instruction(broadcast, &[self.raw(&result), Raw::Memory(address)]);
         result
     }

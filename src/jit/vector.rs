@@ -86,7 +86,6 @@ pub enum Comparison {
     NotEqual,
     NotLess,
     NotLessOrEqual,
-    Ordered,
     GreaterOrEqual = 13,
     Greater = 14,
 }
