@@ -24,3 +24,17 @@ pub mod slide;
 pub mod softmax;
 
 pub use framework::*;
+
+use crate::error::Result;
+
+/// As [`crate::runtime::parallel`], passing on the first failure.
+#[inline]
+fn try_parallel(parts: usize, body: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+    let failure = std::sync::OnceLock::new();
+    crate::runtime::parallel(parts, |part| {
+        if let Err(error) = body(part) {
+            failure.get_or_init(|| error);
+        }
+    });
+    failure.into_inner().map_or(Ok(()), Err)
+}

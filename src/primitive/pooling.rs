@@ -5,11 +5,11 @@ use super::fusion::{Fusion, Tensor};
 use super::geometry::{self, Axis, SPATIAL_AXES, Window, as_volume};
 use super::reduction::{Reduction, ReductionAlgorithm};
 use super::slide::{self, Job, Line, Slide, Sweep, View};
-use super::{Execution, Kind, NoWork, Operation, Plan, Planner, Property};
+use super::{Execution, Kind, NoWork, Operation, Plan, Planner, Property, try_parallel};
 use crate::error::Result;
 use crate::kernel::window::{self, Arithmetic, COLUMNS, DEPTH, Formula, INPUT, OPERANDS, OUTPUT, TAP};
 use crate::memory::{Argument, DataType, Dims, MemoryDesc, PostOp, Propagation};
-use crate::runtime::{heap, parallel, raises_invalid};
+use crate::runtime::{heap, raises_invalid};
 use crate::{ensure, ensure_served};
 use std::sync::{Arc, OnceLock};
 
@@ -277,18 +277,15 @@ impl Operation for Pool {
     fn execute(&self, run: &Execution) -> Result<()> {
         let PoolingPlan { slide, conversions, may_lose_nan } = &self.plan;
         conversions.around(run, || {
-            let failure = OnceLock::new();
-            parallel(slide.parts(), |part| {
+            try_parallel(slide.parts(), |part| {
                 if !may_lose_nan {
                     self.sweep.run_part(run, part);
                 } else if raises_invalid(|| self.sweep.run_part(run, part)) {
-                    match self.careful.get_or_init(|| Sweep::new(slide, Some(Arithmetic::CarefulFloat))) {
-                        Ok(careful) => careful.run_part(run, part),
-                        Err(error) => drop(failure.set(error.clone())),
-                    }
+                    let careful = self.careful.get_or_init(|| Sweep::new(slide, Some(Arithmetic::CarefulFloat)));
+                    careful.as_ref().map_err(Clone::clone)?.run_part(run, part);
                 }
-            });
-            failure.into_inner().map_or(Ok(()), Err)
+                Ok(())
+            })
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Deformable convolution. The taps of a block of pixels are sampled into an image in which no two windows overlap,
 //! and an ordinary convolution runs on that.
 
-use super::{neighbours, or_channels_last, or_plain, read_float, try_parallel};
+use super::{neighbours, or_channels_last, or_plain, read_float};
 use crate::error::Result;
 use crate::jit::Kernel;
 use crate::kernel::sample::{Neighbours, Point, Sampler};
@@ -10,7 +10,9 @@ use crate::primitive::conversion::Conversions;
 use crate::primitive::convolution::{self, Algorithm, Shape};
 use crate::primitive::fusion::Tensor;
 use crate::primitive::geometry::{Axis, Spatial, Window};
-use crate::primitive::{Execution, Feature, Kind, Nested, NoWork, Operation, Plan, Planner, Problem, Slot};
+use crate::primitive::{
+    Execution, Feature, Kind, Nested, NoWork, Operation, Plan, Planner, Problem, Slot, try_parallel,
+};
 use crate::runtime::{Isa, share};
 use crate::{ensure, ensure_served};
 

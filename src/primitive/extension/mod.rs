@@ -74,10 +74,3 @@ fn neighbours(index: usize, fraction: f32, size: usize, pitch: usize) -> crate::
         false => [(index * pitch, 1.0 - fraction), ((index + 1) * pitch, fraction)],
     }
 }
-
-/// As [`crate::runtime::parallel`], passing on the first failure.
-fn try_parallel(parts: usize, body: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
-    let failure = std::sync::OnceLock::new();
-    crate::runtime::parallel(parts, |part| drop(body(part).map_err(|error| failure.set(error))));
-    failure.into_inner().map_or(Ok(()), Err)
-}

@@ -10,7 +10,7 @@ use crate::memory::{Argument, Attributes, DataType, MemoryDesc, Propagation};
 use crate::primitive::conversion::Conversions;
 use crate::primitive::fusion::Tensor;
 use crate::primitive::reorder::Reorder;
-use crate::primitive::{Execution, Kind, Nested, NoWork, Operation, Plan, Planner, Problem, Slot};
+use crate::primitive::{Execution, Kind, Nested, NoWork, Operation, Plan, Planner, Problem, Slot, try_parallel};
 use crate::runtime::{Isa, outgrows_caches, share};
 use crossbeam::utils::CachePadded;
 use std::ops::Range;
@@ -234,7 +234,7 @@ impl Operation for (Regions, Twins<Kernel>) {
             let order = plan.order(run, listed)?;
             let taken: Vec<_> = (0..plan.parts).map(|_| CachePadded::new(AtomicUsize::new(0))).collect();
             // Regions differ in size, so a part that has done its share helps with the others'.
-            super::try_parallel(plan.parts, |part| {
+            try_parallel(plan.parts, |part| {
                 for owner in (part..plan.parts).chain(0..part) {
                     while let Some(turn) = share(count, plan.parts, owner).nth(taken[owner].fetch_add(1, Relaxed)) {
                         let index = order.get(turn).map_or(turn, |entry| entry.1);

@@ -3,8 +3,8 @@
 use crate::error::Result;
 use crate::memory::{Argument, Attributes, Dims, MemoryDesc};
 use crate::primitive::fusion::Tensor;
-use crate::primitive::{Execution, Nested, Operation, Plan, Planner, Problem};
-use crate::runtime::{parallel, share};
+use crate::primitive::{Execution, Nested, Operation, Plan, Planner, Problem, try_parallel};
+use crate::runtime::share;
 
 /// Cycles that a piece's problem takes for each element, roughly.
 const CYCLES: f64 = 1.0;
@@ -94,12 +94,8 @@ impl<const N: usize> Operation for Pieces<N> {
     fn execute(&self, run: &Execution) -> Result<()> {
         let dims = self.tensors[0].1.desc.dims();
         let count = self.cuts.iter().map(|&(axis, length)| dims[axis].div_ceil(length)).product();
-        let failure = std::sync::OnceLock::new();
-        parallel(self.parts, |part| {
-            if let Err(error) = share(count, self.parts, part).try_for_each(|number| self.run(run, part, number)) {
-                failure.get_or_init(|| error);
-            }
-        });
-        failure.into_inner().map_or(Ok(()), Err)
+        try_parallel(self.parts, |part| {
+            share(count, self.parts, part).try_for_each(|number| self.run(run, part, number))
+        })
     }
 }
