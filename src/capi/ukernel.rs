@@ -134,12 +134,14 @@ unsafe fn configure(brgemm: *mut Brgemm, change: impl FnOnce(&mut Settings) -> R
     }
 }
 
+/// `index` counts A, B and D.
 unsafe fn set_scales(brgemm: *mut Brgemm, index: usize, mask: c_int) -> dnnl_status_t {
     // SAFETY: the caller's contract.
     unsafe {
         configure(brgemm, |settings| {
-            ensure_served!(mask == 0 || mask == 2, "a micro-kernel's scales vary only by column");
-            settings.scales[index] = Some(mask == 2);
+            let by_column = index == 1 && mask == 2;
+            ensure_served!(mask == 0 || by_column, "a micro-kernel's scales vary only along the columns of B");
+            settings.scales[index] = Some(by_column);
             Ok(())
         })
     }

@@ -167,6 +167,9 @@ fn a_micro_kernel_checks_its_calls() {
         dnnl_brgemm_create(&mut brgemm, 1, 1, 1, 1, 1, 1, 1, float, float, float);
         dnnl_brgemm_get_B_pack_type(&mut pack_type, float, float);
         dnnl_brgemm_set_add_C(brgemm, 1);
+        let varying = [dnnl_brgemm_set_A_scales(brgemm, 2), dnnl_brgemm_set_D_scales(brgemm, 2)];
+        assert_eq!(varying, [dnnl_status_t::dnnl_unimplemented; 2]);
+        assert_eq!(dnnl_brgemm_set_B_scales(brgemm, 2), dnnl_status_t::dnnl_success);
         let factors = factors.as_ptr().cast();
         let run = |result: *mut f32| {
             dnnl_brgemm_execute(brgemm, factors, factors, offsets.as_ptr(), result.cast(), std::ptr::null_mut())
