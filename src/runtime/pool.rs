@@ -46,10 +46,10 @@ struct Team {
     generation: usize,
     workers: Vec<(Arc<Worker>, Unparker)>,
     /// The system has refused a thread, so we make do with those we have.
-    complete: bool,
+    is_complete: bool,
 }
 
-const NO_TEAM: Team = Team { generation: 0, workers: Vec::new(), complete: false };
+const NO_TEAM: Team = Team { generation: 0, workers: Vec::new(), is_complete: false };
 
 #[derive(Default)]
 struct Worker {
@@ -93,7 +93,7 @@ pub(super) fn run(job: Job, threads: usize) {
     if team.generation != generation {
         std::mem::forget(std::mem::replace(team, Team { generation, ..NO_TEAM }));
     }
-    while team.workers.len() + 1 < threads && !team.complete {
+    while team.workers.len() + 1 < threads && !team.is_complete {
         team.add_worker();
     }
     let was_idle = team.run(job, threads.min(team.workers.len() + 1));
@@ -111,7 +111,7 @@ impl Team {
         let handle = (worker.clone(), parker.unparker().clone());
         match spawn(move || worker.serve(thread, &parker)) {
             true => self.workers.push(handle),
-            false => self.complete = true,
+            false => self.is_complete = true,
         }
     }
 

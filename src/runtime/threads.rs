@@ -1,8 +1,8 @@
 //! Runs the parts of a job on the host's OpenMP team, or else on our own pool.
 
-use super::{fork, openmp, pool};
+use super::float_mode::{float_mode, set_float_mode};
+use super::{LINE_BYTES, fork, openmp, pool};
 use std::any::Any;
-use std::arch::asm;
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -36,11 +36,11 @@ pub fn parallel(parts: usize, body: impl Fn(usize) + Sync) {
     match parts {
         0 => {}
         1 => body(0),
-        _ => spread(parts, &body),
+        _ => run_on_team(parts, &body),
     }
 }
 
-fn spread(parts: usize, body: &(dyn Fn(usize) + Sync)) {
+fn run_on_team(parts: usize, body: &(dyn Fn(usize) + Sync)) {
     let panic = Mutex::new(None);
     let job = Job { body, parts, float_mode: float_mode(), panic: &panic };
     match openmp::runtime() {
@@ -81,11 +81,12 @@ pub(super) fn fetch_frames(stack: usize) {
     const LINES: usize = 16;
     for line in 0..LINES {
         // SAFETY: a prefetch of any address is harmless.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(stack + 64 * line)) };
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::without_provenance(stack + LINE_BYTES * line)) };
     }
 }
 
 impl Job<'_> {
+    /// Where the caller's frames start, for [`fetch_frames`].
     pub fn stack(&self) -> usize {
         std::ptr::from_ref(self.body).addr()
     }
@@ -110,38 +111,4 @@ impl Job<'_> {
             *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(payload);
         }
     }
-}
-
-/// Whether `body` meets a NaN in a comparison, minimum or maximum, or makes one.
-#[inline]
-pub fn raises_invalid(body: impl FnOnce()) -> bool {
-    const INVALID: u32 = 1;
-    let before = float_status();
-    if before & INVALID != 0 {
-        set_float_mode(before & !INVALID);
-    }
-    body();
-    let after = float_status();
-    if before & INVALID != 0 {
-        set_float_mode(after | INVALID);
-    }
-    after & INVALID != 0
-}
-
-/// MXCSR's rounding, denormal and mask bits, without the flags that arithmetic raises.
-fn float_mode() -> u32 {
-    float_status() & !0x3f
-}
-
-#[inline]
-fn float_status() -> u32 {
-    let mut register = 0_u32;
-    // SAFETY: writes four bytes to a local.
-    unsafe { asm!("stmxcsr [{}]", in(reg) &mut register, options(nostack, preserves_flags)) };
-    register
-}
-
-fn set_float_mode(mode: u32) {
-    // SAFETY: the value came from MXCSR, and the job would have run in this mode on its caller's thread.
-    unsafe { asm!("ldmxcsr [{}]", in(reg) &mode, options(nostack, readonly)) };
 }
