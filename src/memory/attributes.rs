@@ -10,8 +10,9 @@ pub const MAX_POST_OPS: usize = 32;
 pub struct Attributes {
     pub scratchpad_mode: ScratchpadMode,
     pub fpmath: FpMath,
-    /// Integer weights under floating-point activations are converted as `fpmath` allows.
+    /// Only reported back: integer weights may always meet floating-point activations.
     pub fpmath_applies_to_integers: bool,
+    /// Only reported back: sums are always f32 or s32.
     pub accumulation: Accumulation,
     /// The bits of the result may not depend on the number of threads.
     pub deterministic: bool,
@@ -20,7 +21,7 @@ pub struct Attributes {
     pub dropout: Option<Box<Dropout>>,
     pub scales: PerArgument<Quantization>,
     pub zero_points: PerArgument<Quantization>,
-    /// Sums over groups of the source, which the caller supplies for the weights' zero points.
+    /// Sums over groups of the source, which a caller may offer for the weights' zero points. None are read.
     pub precomputed_reductions: PerArgument<Quantization>,
     pub rnn_data: Option<RnnDataQuantization>,
     pub rnn_weights: Option<RnnWeightsQuantization>,
@@ -182,6 +183,13 @@ pub struct RnnDataQuantization {
     pub shift: Float,
 }
 
+impl RnnDataQuantization {
+    /// The scale and the shift, which change nothing unless they were given.
+    pub fn scale_and_shift(given: Option<Self>) -> (f32, f32) {
+        given.map_or((1.0, 0.0), |data| (data.scale.0, data.shift.0))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RnnWeightsQuantization {
     pub mask: u32,
@@ -209,4 +217,11 @@ pub enum PostOp {
         stride: usize,
         padding: usize,
     },
+}
+
+impl PostOp {
+    /// Adds `scale` times what the destination held.
+    pub fn sum(scale: f32) -> Self {
+        Self::Sum { scale: Float(scale), zero_point: 0, data_type: DataType::Undefined }
+    }
 }

@@ -6,7 +6,7 @@ use arrayvec::ArrayVec;
 
 use super::{DataType, Dims, Encoding, Format, MAX_BLOCKS, MemoryDesc, RUNTIME};
 
-/// The product of sizes, one of which may be unknown.
+/// The product of sizes: [`RUNTIME`] if one is unknown, and 0 if there are none.
 fn volume(sizes: &[usize]) -> usize {
     if sizes.contains(&RUNTIME) { RUNTIME } else { sizes.iter().product::<usize>() * usize::from(!sizes.is_empty()) }
 }

@@ -26,8 +26,7 @@ impl MemoryDesc {
             let cycles = loops.iter().map(|piece| piece.0 as f64).product::<f64>() * runs.len() as f64 * RUN_CYCLES;
             // Threads may not share a byte.
             let parts = if bits < 8 { 1 } else { Target::current().threads_for(cycles) };
-            let ((extent, stride), inner) =
-                loops.split_first().map_or(((1, 0), &[][..]), |(&first, inner)| (first, inner));
+            let ((extent, stride), inner) = outermost(&loops);
             let start = buffer.expose_provenance();
             parallel(parts, |part| {
                 for index in share(extent, parts, part) {
@@ -53,12 +52,17 @@ impl MemoryDesc {
     }
 }
 
+/// The first (extent, stride) loop, or else one that runs once, and the loops inside it.
+fn outermost(loops: &[(usize, usize)]) -> ((usize, usize), &[(usize, usize)]) {
+    loops.split_first().map_or(((1, 0), &[]), |(&first, inner)| (first, inner))
+}
+
 /// Clears `runs` of elements of `bits` bits, from each offset that the (extent, stride) `loops` reach.
 ///
 /// # Safety
 /// Those elements are writable, counted from the address `start`.
 unsafe fn clear_runs(start: usize, bits: usize, loops: &[(usize, usize)], offset: usize, runs: &[Range<usize>]) {
-    let ((extent, stride), inner) = loops.split_first().map_or(((1, 0), &[][..]), |(&first, inner)| (first, inner));
+    let ((extent, stride), inner) = outermost(loops);
     let blocks = (0..extent).map(|index| offset + index * stride);
     // SAFETY: the caller's contract.
     unsafe {
