@@ -3,7 +3,7 @@
 use super::Matmul;
 use crate::ensure;
 use crate::error::Result;
-use crate::memory::{Argument, Attributes, DataType, Float, FpMath, MemoryDesc, PostOp, Quantization};
+use crate::memory::{Argument, Attributes, DataType, FpMath, MemoryDesc, PostOp, Quantization};
 use crate::primitive::{Descriptor, Given, Primitive};
 use crate::runtime::{Buffer, Target, parallel, share};
 
@@ -74,7 +74,7 @@ pub unsafe fn floats(target: Target, [mut left, mut right, output]: [Operand; 3]
         attributes.scales.set(Argument::WEIGHTS, Quantization::new(0, DataType::F32));
     }
     if beta != 0.0 {
-        attributes.post_ops.push(PostOp::Sum { scale: Float(beta), zero_point: 0, data_type: DataType::Undefined });
+        attributes.post_ops.push(PostOp::sum(beta));
     }
     let scale = (Argument::scales(Argument::WEIGHTS), Operand::scalar(&alpha, DataType::F32)?);
     // SAFETY: the caller's contract.
@@ -98,16 +98,16 @@ pub unsafe fn integers(
     beta: f32,
     offsets: &Offsets,
 ) -> Result<()> {
-    let (&[rows, columns], mut attributes) =
-        (output.desc.dims().first_chunk().expect("a matrix"), Attributes::default());
+    let &[rows, columns] = output.desc.dims().first_chunk().expect("a matrix");
     ensure!(!output.pointer.is_null() || output.desc.is_empty(), "the output is null");
-    let mut zero_points = Vec::new();
+    let (mut attributes, mut zero_points) = (Attributes::default(), Vec::new());
     for (of, offset) in
         [Argument::SOURCE, Argument::WEIGHTS].into_iter().zip(&offsets.inputs).filter(|pair| *pair.1 != 0)
     {
         attributes.zero_points.set(of, Quantization::new(0, DataType::S32));
         zero_points.push((Argument::zero_points(of), Operand::scalar(offset, DataType::S32)?));
     }
+    // With `beta`, the output is still to be read when the sums are there.
     let room = (beta != 0.0).then(|| Buffer::new(4 * output.desc.elements())).transpose()?;
     let apart = room
         .as_ref()

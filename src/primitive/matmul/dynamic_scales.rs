@@ -16,7 +16,8 @@ const LONGEST_GROUP: usize = 64;
 /// Points `output` at scratch memory, and plans the way from there to the scales and the real output.
 pub fn plan(planner: &mut Planner, shape: &Quantization, output: &mut Tensor) -> Result<Nest> {
     let (dims, group) = (output.desc.dims().to_vec(), shape.groups.last().copied().unwrap_or(1));
-    let runs_along_rows = shape.mask == (1 << dims.len()) - 1 && shape.groups.iter().product::<usize>() == group;
+    let runs_along_rows =
+        shape.mask == (1 << dims.len()) - 1 && shape.groups.iter().rev().skip(1).all(|&size| size == 1);
     ensure_served!(
         runs_along_rows && group <= LONGEST_GROUP,
         "computed scales need groups of up to {LONGEST_GROUP} along a row"

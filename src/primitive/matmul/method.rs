@@ -1,6 +1,7 @@
 //! Chooses a product's kernel, its tile, what is staged and which way round it runs, by estimated cycles.
 
 use super::shape::{Axis, COLUMNS, DEPTH, Factor, Matrix, ROWS, Shape};
+use crate::jit;
 use crate::kernel::gemm::thin::Order;
 use crate::kernel::gemm::{CALL_CYCLES, MAX_ROWS, Product, TILE_CYCLES, Tiles};
 use crate::memory::DataType;
@@ -38,9 +39,9 @@ pub fn integer_product(isa: Isa, left: DataType, right: DataType, has_shifts: bo
     Product::choose(isa, if left.bits() == 8 { DataType::U8 } else { DataType::S8 }, right, has_shifts)
 }
 
-/// Whether loading a vector of this type takes many instructions and registers.
+/// Whether loading a vector of this type takes many instructions and registers, as scales in e8m0 also do.
 fn is_costly(isa: Isa, data_type: DataType) -> bool {
-    !data_type.is_integer() && (data_type.bits() <= 8 || data_type == DataType::F16 && isa == Isa::Sse41)
+    jit::is_costly(isa, data_type) || data_type == DataType::E8M0
 }
 
 struct Estimator<'a> {

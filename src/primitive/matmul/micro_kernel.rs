@@ -133,15 +133,15 @@ impl Settings {
                 .map(|by_column| MemoryDesc::plain(&[1, columns(by_column)], DataType::F32))
                 .transpose()
         };
-        steps.extend(
-            self.adds_to_sums.then(|| Step::Binary(BinaryAlgorithm::Add, add(Operand::Sums, self.sums.clone()))),
-        );
-        for index in 0..2 {
-            steps.extend(
-                scales(index)?.map(|desc| Step::Binary(BinaryAlgorithm::Multiply, add(Operand::Scales(index), desc))),
-            );
+        if self.adds_to_sums {
+            steps.push(Step::Binary(BinaryAlgorithm::Add, add(Operand::Sums, self.sums.clone())));
         }
-        let mut binaries = 0..;
+        for index in 0..2 {
+            if let Some(desc) = scales(index)? {
+                steps.push(Step::Binary(BinaryAlgorithm::Multiply, add(Operand::Scales(index), desc)));
+            }
+        }
+        let mut binaries = 0;
         for post_op in self.post_ops.iter().filter(|_| has_post_ops) {
             steps.push(match post_op {
                 PostOp::Eltwise(function) => Step::Eltwise(*function),
@@ -156,7 +156,8 @@ impl Settings {
                     let is_strided =
                         desc.is_plain() && !desc.has_runtime_values() && (8..=32).contains(&desc.data_type().bits());
                     ensure_served!(is_strided, "a micro-kernel cannot read {desc:?}");
-                    Step::Binary(*algorithm, add(Operand::Binary(binaries.next().unwrap_or_default()), desc))
+                    binaries += 1;
+                    Step::Binary(*algorithm, add(Operand::Binary(binaries - 1), desc))
                 }
                 other => return Err(crate::error::Error::Unimplemented(format!("{other:?} in a micro-kernel"))),
             });
@@ -294,6 +295,9 @@ impl MicroKernel {
     }
 
     /// Copies the factors that need it into the scratchpad, and returns taps that lead to the copies.
+    ///
+    /// # Safety
+    /// As for [`Self::run`].
     unsafe fn stage<'a>(&self, factors: [*const u8; 2], taps: &[Tap], scratch: *mut u8) -> &'a [Tap] {
         let staged_taps = scratch.map_addr(|address| address.next_multiple_of(Buffer::ALIGNMENT)).cast::<Tap>();
         // SAFETY: the scratchpad has room for the taps and the copies.
@@ -332,11 +336,8 @@ impl Transform {
     }
 
     pub fn generate(&mut self, target: Target) -> Result<()> {
-        self.primitive = Some(Primitive::new(Descriptor::new(
-            &self.problem,
-            &Attributes::default(),
-            Target { threads: 1, ..target },
-        )?)?);
+        let descriptor = Descriptor::new(&self.problem, &Attributes::default(), Target { threads: 1, ..target })?;
+        self.primitive = Some(Primitive::new(descriptor)?);
         Ok(())
     }
 

@@ -38,20 +38,24 @@ pub struct Matmul {
     pub destination: MemoryDesc,
 }
 
+/// The order of axes in which each matrix of a batch lies column by column.
+fn by_columns(rank: usize) -> Vec<usize> {
+    (0..rank - 2).chain([rank - 1, rank - 2]).collect()
+}
+
 /// Weights in panels as wide as a tile, each column with `pack` adjacent elements of the depth.
 fn packed(isa: Isa, dims: &[usize], data_type: DataType, pack: usize) -> Result<MemoryDesc> {
     let rank = dims.len();
-    let order: Vec<usize> = (0..rank - 2).chain([rank - 1, rank - 2]).collect();
     let width = dims[rank - 1].next_multiple_of(isa.lanes()).clamp(isa.lanes(), isa.lanes() * isa.registers() / 8);
-    MemoryDesc::with_order(dims, data_type, &order, &[(rank - 1, width), (rank - 2, pack)][..1 + usize::from(pack > 1)])
+    let blocks = [(rank - 1, width), (rank - 2, pack)];
+    MemoryDesc::with_order(dims, data_type, &by_columns(rank), if pack > 1 { &blocks } else { &blocks[..1] })
 }
 
 /// What `any` stands for in weights. The rows of the source do not matter, so that packed weights serve every batch.
 fn best_weights(isa: Isa, attributes: &Attributes, source: DataType, weights: &MemoryDesc) -> Result<MemoryDesc> {
     let (dims, data_type, rank) = (weights.dims(), weights.data_type(), weights.rank());
     if dims[rank - 1] < 4 && data_type.bits() >= 8 {
-        let order: Vec<usize> = (0..rank - 2).chain([rank - 1, rank - 2]).collect();
-        return MemoryDesc::with_order(dims, data_type, &order, &[]);
+        return MemoryDesc::with_order(dims, data_type, &by_columns(rank), &[]);
     }
     let scales_depth = |of, axis: usize| attributes.scales(of).is_some_and(|shape| shape.mask >> axis & 1 == 1);
     let is_exact = !scales_depth(Argument::SOURCE, rank - 1) && !scales_depth(Argument::WEIGHTS, rank - 2);
@@ -77,6 +81,7 @@ fn check_types<'a>(descs: impl IntoIterator<Item = &'a MemoryDesc>) -> Result<()
 }
 
 impl Matmul {
+    /// Declares the arguments of a problem with run-time values, which is planned when it is executed.
     fn defer(&self, planner: &mut Planner, destination: &Tensor) -> Result<Box<dyn Plan>> {
         for (of, desc) in [
             (Argument::SOURCE, &self.source),

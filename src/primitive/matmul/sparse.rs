@@ -2,7 +2,7 @@
 
 use super::Matmul;
 use crate::error::Result;
-use crate::jit::Kernel;
+use crate::jit::{Kernel, is_costly};
 use crate::kernel::gemm::{Call, Gemm, Stream, Tap, Tiles};
 use crate::kernel::map::{Axis, Copy};
 use crate::memory::{Argument, DataType, Encoding, Format, MemoryDesc, Sparse};
@@ -24,8 +24,10 @@ struct Product {
     dense: Tensor,
     output: Tensor,
     conversions: Conversions,
-    /// The sparse values as f32, a tap for each, and where the taps of each line end.
-    scratch: [Slot; 3],
+    /// Scratch memory for the sparse values as f32, for a tap for each, and for where the taps of each line end.
+    values: Slot,
+    taps: Slot,
+    ends: Slot,
 }
 
 struct Multiplication {
@@ -61,18 +63,16 @@ pub fn plan(problem: &Matmul, planner: &mut Planner) -> Result<Box<dyn Plan>> {
     if line_axis == 1 {
         (dense.desc, output.desc) = (dense.desc.permute(&[1, 0])?, output.desc.permute(&[1, 0])?);
     }
-    let (&[lines, columns], mut conversions) =
-        (output.desc.dims().first_chunk().expect("a matrix"), Conversions::default());
-    let is_slow_to_load = dense.desc.data_type() == DataType::F16 && planner.target.isa == Isa::Sse41;
-    if is_slow_to_load || columns > 1 && dense.desc.strides()[1] != 1 {
+    let &[lines, columns] = output.desc.dims().first_chunk().expect("a matrix");
+    let (isa, mut conversions) = (planner.target.isa, Conversions::default());
+    if is_costly(isa, dense.desc.data_type()) || columns > 1 && dense.desc.strides()[1] != 1 {
         let wanted = MemoryDesc::plain(dense.desc.dims(), DataType::F32)?;
         conversions.input(planner, &mut dense, wanted)?;
     }
-    let scratch = [4 * encoding.nonzeros, size_of::<Tap>() * encoding.nonzeros, 8 * (lines + 1)]
+    let [values, taps, ends] = [4 * encoding.nonzeros, size_of::<Tap>() * encoding.nonzeros, 8 * (lines + 1)]
         .map(|bytes| planner.scratch(bytes));
-    let isa = planner.target.isa;
     let parts = planner.target.threads_for((encoding.nonzeros + lines) as f64 * (4 + columns / isa.lanes()) as f64);
-    Ok(Box::new(Product { isa, parts, sparse, encoding, line_axis, dense, output, conversions, scratch }))
+    Ok(Box::new(Product { isa, parts, sparse, encoding, line_axis, dense, output, conversions, values, taps, ends }))
 }
 
 impl Product {
@@ -107,11 +107,11 @@ impl Product {
 
     /// Sorts the entries by line. Returns their taps, and where each line's end.
     fn sorted<'a>(&self, run: &'a Execution) -> Result<(&'a [Tap], &'a [usize])> {
-        let (taps, lines) = (run.pointer(self.scratch[1]).cast::<Tap>(), self.output.desc.dims()[0]);
+        let (taps, lines) = (run.pointer(self.taps).cast::<Tap>(), self.output.desc.dims()[0]);
         // SAFETY: the scratch region is aligned, has this many words, and is this execution's.
         let ends = unsafe {
-            run.pointer(self.scratch[2]).write_bytes(0, 8 * (lines + 1));
-            std::slice::from_raw_parts_mut(run.pointer(self.scratch[2]).cast::<usize>(), lines + 1)
+            run.pointer(self.ends).write_bytes(0, 8 * (lines + 1));
+            std::slice::from_raw_parts_mut(run.pointer(self.ends).cast::<usize>(), lines + 1)
         };
         self.each_entry(run, |_, line, _| ends[line + 1] += 1)?;
         (1..=lines).for_each(|line| ends[line] += ends[line - 1]);
@@ -168,11 +168,11 @@ impl Operation for Multiplication {
         let (columns, panels) = (output.desc.dims()[1], output.desc.dims()[1].div_ceil(width));
         let count = if taps.is_empty() { 0 } else { product.encoding.nonzeros };
         // SAFETY: both buffers have a value for each entry.
-        unsafe { self.widen.run(run.pointer(sparse.slot), run.pointer(product.scratch[0]), &[count]) };
+        unsafe { self.widen.run(run.pointer(sparse.slot), run.pointer(product.values), &[count]) };
         product.conversions.around(run, || {
             parallel(*parts, |part| {
                 let mut call = Call::default();
-                call.left = run.pointer(product.scratch[0]);
+                call.left = run.pointer(product.values);
                 for (line, column) in
                     share(ends.len() * panels, *parts, part).map(|item| (item / panels, item % panels * width))
                 {

@@ -52,7 +52,9 @@ impl Kernels for TiledKernels {
         let mut row_map = |(index, stream): (usize, &Matrix)| {
             let step = stream.axes[ROWS].outer as isize;
             (index == 0 || step != 0).then(|| {
-                row_steps.extend(Some(step).filter(|step| !row_steps[1..].contains(step)));
+                if !row_steps[1..].contains(&step) {
+                    row_steps.push(step);
+                }
                 1 + row_steps[1..].iter().take_while(|&&known| known != step).count()
             })
         };
@@ -149,6 +151,9 @@ impl TiledKernels {
     }
 
     /// Stages panels of one width.
+    ///
+    /// # Safety
+    /// As for [`Kernels::run`].
     unsafe fn stage(
         &self,
         schedule: &Schedule,
@@ -184,6 +189,9 @@ impl TiledKernels {
     }
 
     /// Multiplies a strip by the panel at `call.right`.
+    ///
+    /// # Safety
+    /// As for [`Kernels::run`].
     #[inline]
     unsafe fn panel(
         &self,
@@ -219,6 +227,9 @@ impl TiledKernels {
     }
 
     /// Fills a strip's rows of `call.partials` with what undoes the shift of the left factor.
+    ///
+    /// # Safety
+    /// As for [`Kernels::run`], and `call.partials` has room for a strip.
     unsafe fn compensate(&self, schedule: &Schedule, block: &Block, call: &mut Call, kind: usize) {
         static ONES: [u8; 4] = [1; 4];
         let Some((table, kernels)) = &self.column_sums else { return };

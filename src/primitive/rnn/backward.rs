@@ -1,5 +1,5 @@
 //! The plan of the backward pass. The recurrence yields the gradients of all sums, and those of the weights follow
-//! from them in one product each.
+//! from them in one product each. `d_x` is the gradient of `x`.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use super::recurrence::{Recurrence, Task};
 use super::*;
 use crate::kernel::cell::{Coding, Formula};
 use crate::kernel::epilogue::Epilogue;
-use crate::memory::{Attributes, Float, PostOp};
+use crate::memory::{Attributes, PostOp};
 use crate::primitive::matmul::Matmul;
 use crate::primitive::reduction::Reduction;
 
@@ -94,13 +94,11 @@ impl Stack {
         before.read(planner, &d_cell, gradient(DESTINATION_CELL), STATE)?;
         after.write_state(planner, &d_cell, gradient(SOURCE_CELL))?;
 
-        let adding = PostOp::Sum { scale: Float(1.0), zero_point: 0, data_type: DataType::Undefined };
-        let attributes =
-            Attributes { post_ops: if overwrites { vec![] } else { vec![adding] }, ..Attributes::default() };
+        let post_ops = if overwrites { vec![] } else { vec![PostOp::sum(1.0)] };
+        let attributes = Attributes { post_ops, ..Attributes::default() };
         let mut totals = Totals { stack: self, attributes, plans: Vec::new() };
         let mut multiply = |planner: &mut Planner, left: &Tensor, weights: Argument, output: &Tensor| {
-            let gates =
-                (0..if weights == PROJECTION { 1 } else { self.cell.gates() }).map(|gate| (gate, gate)).collect();
+            let gates = (0..self.gates(weights)).map(|gate| (gate, gate)).collect();
             let weights = self.weights(planner, &mut before, weights, true)?;
             Ok(Multiply { left: left.clone(), weights, gates, output: output.clone(), ..Multiply::default() })
         };

@@ -18,11 +18,10 @@ impl Stack {
         weights: Argument,
         output: &Tensor,
     ) -> Result<Multiply> {
-        let gates = if weights == PROJECTION { 1 } else { self.cell.gates() };
         Ok(Multiply {
             left: left.clone(),
             weights: self.weights(planner, before, weights, false)?,
-            gates: (0..gates).map(|gate| (gate, gate)).collect(),
+            gates: (0..self.gates(weights)).map(|gate| (gate, gate)).collect(),
             output: output.clone(),
             scales: self.scales(planner, weights, 1.0)?,
             addend: output.clone(),
@@ -34,15 +33,17 @@ impl Stack {
     fn compensation(&self, planner: &mut Planner, grid: Grid, tasks: &[Task], bias: &Tensor) -> Result<Recurrence> {
         let (data_type, shift) = (self.product.left_type(), data(planner.attributes).1);
         let depth = self.inputs.max(self.carried).max(self.hidden).next_multiple_of(self.block);
+        // Little-endian integers of one or two bytes.
         let slot = planner.constant([1, 0][..data_type.size()].repeat(depth));
         let ones = Tensor { slot, desc: MemoryDesc::plain(&[1, 1, 1, 1, 1, depth], data_type)? };
         let scales = self.scales(planner, WEIGHTS, -shift)?;
         let mut sums = Vec::new();
         for task in tasks {
             let Task::Multiply(multiply) = task else { continue };
-            let (bias, scales) = match multiply.finish.0.is_empty() {
-                true => (bias, scales.clone()),
-                false => (&multiply.addend, self.scales(planner, PROJECTION, -shift)?),
+            let is_projection = !multiply.finish.0.is_empty();
+            let (bias, scales) = match is_projection {
+                true => (&multiply.addend, self.scales(planner, PROJECTION, -shift)?),
+                false => (bias, scales.clone()),
             };
             let (left, weights, gates) = (ones.clone(), multiply.weights.clone(), multiply.gates.clone());
             let (output, addend) = (bias.clone(), bias.clone());

@@ -1,7 +1,7 @@
 //! Shares a recurrence between threads.
 
 use super::{Cell, PROJECTION, STATE_WEIGHTS, Stack};
-use crate::runtime::{Target, bandwidth};
+use crate::runtime::{Target, bandwidth, even_size};
 
 /// Sequences never meet, and nor do directions, so a team takes a group of rows in one direction through all the steps.
 /// Its members share the channels. Each then keeps its part of the weights in its cache, but they meet at every step.
@@ -59,7 +59,7 @@ impl Grid {
             let teams = threads / members;
             [1, teams.div_ceil(directions), teams].map(|multiple| {
                 let groups = batch.div_ceil(most_rows).next_multiple_of(multiple).min(batch).max(1);
-                let span = steps.div_ceil(steps.div_ceil(most_rows / batch.div_ceil(groups).max(1)).max(1)).max(1);
+                let span = even_size(steps, most_rows / batch.div_ceil(groups).max(1), 1);
                 let teams = teams.min(groups * directions);
                 Self { target, layers, directions, steps, batch, block, groups, teams, members, span }
             })

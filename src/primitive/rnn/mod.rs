@@ -150,6 +150,11 @@ impl Stack {
         self.tensors.get(argument).is_some()
     }
 
+    /// The gates of one of the [`MATRICES`].
+    fn gates(&self, weights: Argument) -> usize {
+        if weights == PROJECTION { 1 } else { self.cell.gates() }
+    }
+
     /// The arguments that the cell takes: with their dimensions, and whether they must be there.
     fn shapes(&self) -> Vec<(Argument, Vec<usize>, bool)> {
         let &Self { cell, layers, directions, steps, batch, inputs, carried, hidden, outputs, .. } = self;
@@ -253,11 +258,13 @@ impl Rnn {
                     true => stack.panels(desc, !is_forward)?,
                     false => resolved(desc, &MemoryDesc::plain(&dims, desc.data_type())?)?,
                 };
-                let tensor = match (is_forward || argument != role) && RESULTS.contains(&role) == is_forward {
+                let is_result = RESULTS.contains(&role);
+                let is_output = if is_forward { is_result } else { argument != role && !is_result };
+                let tensor = match is_output {
                     true => planner.tensor_output(argument, &desc),
                     false => planner.tensor_input(argument, &desc),
                 };
-                if (is_forward || argument != role) && RESULTS.contains(&role) == is_forward {
+                if is_output {
                     planner.zero_padding(tensor.slot);
                 } else if argument == role && !is_forward && !is_matrix && ![PEEPHOLE, ATTENTION].contains(&role) {
                     // The workspace has all that matters of it.

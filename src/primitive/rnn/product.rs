@@ -6,7 +6,7 @@ use super::Stack;
 use super::buffers::{CHANNEL, Copies, GATE, Place, ROW, STEP, Stream};
 use super::grid::{Grid, share_sizes};
 use crate::error::Result;
-use crate::jit::Kernel;
+use crate::jit::{self, Kernel};
 use crate::kernel::cell::BLOCK_VECTORS;
 use crate::kernel::epilogue::{Epilogue, Step};
 use crate::kernel::gemm::{self, Call, Gemm, Product, RowRun, Tap, Tiles, Walk};
@@ -71,7 +71,7 @@ impl Stack {
         let weights = Weights { tensor: given.with_axes(&axes)?, product, is_transposed };
         let (desc, [_, channels]) = (&weights.tensor.desc, weights.axes());
         // Unpacking would take registers that a tile does not leave.
-        let is_costly = desc.data_type() == DataType::F16 && planner.target.isa == Isa::Sse41;
+        let is_costly = jit::is_costly(planner.target.isa, desc.data_type());
         let panels =
             self.panels(&desc.with_type(if is_costly { DataType::F32 } else { desc.data_type() }), is_transposed)?;
         let has_vectors =
@@ -264,7 +264,7 @@ impl Multiplier {
         let mut call = Call::default();
         call.depth = if self.starts_empty && step == 0 { 0 } else { self.depth };
         // Going to and fro, a step starts with the weights that the last one left in the cache.
-        let is_returning = !self.is_spanning_order(step);
+        let is_returning = self.span == 1 && !step.is_multiple_of(2);
         let ordered = |index: usize, count: usize| if is_returning { count - 1 - index } else { index };
         call.ahead = (variant.width * self.block_steps[1]) as isize * if is_returning { -1 } else { 1 };
         for result in (0..self.results.len()).map(|index| &self.results[ordered(index, self.results.len())]) {
@@ -279,9 +279,5 @@ impl Multiplier {
                 }
             }
         }
-    }
-
-    fn is_spanning_order(&self, step: usize) -> bool {
-        self.span > 1 || step.is_multiple_of(2)
     }
 }

@@ -5,7 +5,8 @@ use crate::error::Result;
 use crate::kernel::cell::Coding;
 use crate::kernel::epilogue::{Epilogue, Step};
 use crate::memory::{
-    Argument, Attributes, BinaryAlgorithm, DataType, Eltwise, EltwiseAlgorithm, MemoryDesc, RnnWeightsQuantization,
+    Argument, Attributes, BinaryAlgorithm, DataType, Eltwise, EltwiseAlgorithm, MemoryDesc, RnnDataQuantization,
+    RnnWeightsQuantization,
 };
 use crate::primitive::fusion::{Fusion, Tensor, masked_dims};
 use crate::primitive::{Feature, Planner};
@@ -18,7 +19,7 @@ fn linear(scale: f32, shift: f32) -> Step {
 
 /// The scale and shift of states.
 pub fn data(attributes: &Attributes) -> (f32, f32) {
-    attributes.rnn_data.map_or((1.0, 0.0), |data| (data.scale.0, data.shift.0))
+    RnnDataQuantization::scale_and_shift(attributes.rnn_data)
 }
 
 /// The steps from a sum of `terms` quantized states to its value.
@@ -41,14 +42,12 @@ fn constant(planner: &mut Planner, desc: MemoryDesc, values: impl Iterator<Item 
 
 impl Stack {
     pub(super) fn coding(&self, attributes: &Attributes) -> Coding {
-        let ((scale, shift), lowest) = (
-            data(attributes),
-            match self.tensor(SOURCE).desc.data_type() {
-                DataType::U8 => 0.0,
-                DataType::S8 => -128.0,
-                _ => return Coding::default(),
-            },
-        );
+        let lowest = match self.tensor(SOURCE).desc.data_type() {
+            DataType::U8 => 0.0,
+            DataType::S8 => -128.0,
+            _ => return Coding::default(),
+        };
+        let (scale, shift) = data(attributes);
         let clip = Step::Eltwise(Eltwise::new(EltwiseAlgorithm::Clip, lowest, lowest + 255.0));
         Coding { encode: Epilogue(vec![linear(scale, shift), clip]), decode: decoding(attributes, 1) }
     }
@@ -59,11 +58,8 @@ impl Stack {
             return Ok(Tensor::default());
         }
         let (attributes, desc) = (planner.attributes, self.tensor(weights).desc);
-        let (given, gates) = match weights {
-            PROJECTION => (attributes.rnn_projection.as_ref(), 1),
-            _ => (attributes.rnn_weights.as_ref(), self.cell.gates()),
-        };
-        let (last, data_scale) = (desc.rank() - 1, data(attributes).0);
+        let given = if weights == PROJECTION { &attributes.rnn_projection } else { &attributes.rnn_weights }.as_ref();
+        let (gates, last, data_scale) = (self.gates(weights), desc.rank() - 1, data(attributes).0);
         let (mut steps, channels) = ([0; 2], desc.dims()[last]);
         if let Some(given) = given {
             let shape = shape(given, desc.dims())?;
