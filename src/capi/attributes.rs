@@ -86,7 +86,7 @@ pub unsafe extern "C" fn dnnl_primitive_attr_set_fpmath_mode(
     unsafe { dnnl_primitive_attr_set_fpmath_mode_v2(attr, mode, 0) }
 }
 
-/// Sets the fpmath mode. With `apply_to_int`, integer weights may meet floating-point activations.
+/// Sets the fpmath mode. `apply_to_int` is only recorded: a matmul takes integer weights under floats without it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dnnl_primitive_attr_set_fpmath_mode_v2(
     attr: *mut Attributes,
@@ -111,7 +111,7 @@ pub unsafe extern "C" fn dnnl_primitive_attr_get_accumulation_mode(
     unsafe { answer(mode, || Ok(borrow(attr)?.accumulation.into())) }
 }
 
-/// Allows sums to be kept in another type.
+/// Records the type in which sums may be kept. They stay f32 or s32 in every mode.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dnnl_primitive_attr_set_accumulation_mode(
     attr: *mut Attributes,

@@ -147,6 +147,27 @@ pub unsafe fn destroy<T>(object: *mut T) -> dnnl_status_t {
     })
 }
 
+/// The body of an entry point whose result is a counted reference, which [`release`] gives up.
+///
+/// # Safety
+/// As for [`out_slot`].
+pub unsafe fn hand_out<T>(out: *mut *mut T, body: impl FnOnce() -> Result<Arc<T>>) -> dnnl_status_t {
+    // SAFETY: the caller's contract.
+    unsafe { answer(out, || heap::check().and_then(|()| Ok(Arc::into_raw(body()?).cast_mut()))) }
+}
+
+/// # Safety
+/// `handle` is null or owns a reference into an `Arc`, and is not used again.
+pub unsafe fn release<T>(handle: *mut T) -> dnnl_status_t {
+    boundary(|| {
+        if !handle.is_null() {
+            // SAFETY: the caller's contract.
+            unsafe { Arc::decrement_strong_count(handle) };
+        }
+        Ok(())
+    })
+}
+
 /// The body of an entry point that changes an object. `change` makes its checks before it writes.
 ///
 /// # Safety

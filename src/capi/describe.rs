@@ -1,7 +1,5 @@
 //! What the entry points that create primitive descriptors share.
 
-use std::sync::Arc;
-
 use arrayvec::ArrayVec;
 
 use super::*;
@@ -9,7 +7,7 @@ use crate::error::Result;
 use crate::memory::{Argument, Attributes, Dims, Format, MAX_ELEMENTS, MAX_RANK, MemoryDesc, Propagation};
 use crate::primitive::geometry::{SPATIAL_AXES, Window};
 use crate::primitive::{Descriptor, Kind, Problem};
-use crate::runtime::{Isa, Target, heap};
+use crate::runtime::{Isa, Target};
 use crate::{ensure, ensure_served};
 
 /// The body of a `dnnl_*_primitive_desc_create`:
@@ -32,12 +30,10 @@ pub unsafe fn describe<P: Problem>(
 ) -> dnnl_status_t {
     // SAFETY: the caller's contract.
     unsafe {
-        answer(out, || {
+        hand_out(out, || {
             borrow(engine)?;
-            heap::check()?;
             let (target, defaults) = (target()?, Attributes::default());
-            let descriptor = Descriptor::new(&problem()?, attributes.as_ref().unwrap_or(&defaults), target)?;
-            Ok(Arc::into_raw(descriptor).cast_mut())
+            Descriptor::new(&problem()?, attributes.as_ref().unwrap_or(&defaults), target)
         })
     }
 }
@@ -103,7 +99,7 @@ pub unsafe fn spatial(values: *const dnnl_dim_t, tensor: &MemoryDesc) -> Result<
     Ok(values.iter().map(|&value| value as usize).collect())
 }
 
-/// A window over `tensor`, from its strides, dilations (null for none) and padding before and after.
+/// A window over `tensor`, from its strides, dilations (null for none) and padding before and after (null for the same).
 ///
 /// # Safety
 /// As for [`signed_spatial`], of each list.

@@ -41,13 +41,8 @@ pub unsafe extern "C" fn dnnl_primitive_desc_get_attr(
 /// Releases a primitive descriptor. Primitives made from it stay valid.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dnnl_primitive_desc_destroy(primitive_desc: *mut Descriptor) -> dnnl_status_t {
-    boundary(|| {
-        if !primitive_desc.is_null() {
-            // SAFETY: the handle owns one reference.
-            unsafe { Arc::decrement_strong_count(primitive_desc) };
-        }
-        Ok(())
-    })
+    // SAFETY: the caller's contract.
+    unsafe { release(primitive_desc) }
 }
 
 /// Creates a primitive, generating the kernels that are not cached.
@@ -88,7 +83,8 @@ pub unsafe extern "C" fn dnnl_primitive_get_cache_blob(
 /// Runs a primitive to its end. Any number of threads may run one primitive at once.
 ///
 /// Nothing is written unless every argument that the primitive needs has a buffer, the type it was made for, and
-/// either the layout it was made for or other dimensions and enough bytes. Other arguments are ignored.
+/// either the layout it was made for or other dimensions and enough bytes. The destination alone may have another
+/// layout, and is then written through a copy. Other arguments are ignored.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dnnl_primitive_execute(
     primitive: *const Primitive,
@@ -99,6 +95,7 @@ pub unsafe extern "C" fn dnnl_primitive_execute(
     // SAFETY: the caller's contract, which covers the buffers of its memory objects.
     boundary(|| unsafe {
         let (primitive, _, arguments) = (borrow(primitive)?, borrow(stream)?, borrow_slice(args, nargs)?);
+        // A closure takes an attribute only as an argument.
         let find = std::convert::identity(
             #[inline(always)]
             |Argument(wanted)| {

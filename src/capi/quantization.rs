@@ -152,8 +152,8 @@ pub unsafe extern "C" fn dnnl_primitive_attr_set_zero_points_v2(
     }
 }
 
-/// Announces s32 sums over groups of the source, passed as `DNNL_ARG_ATTR_PRECOMPUTED_REDUCTIONS | DNNL_ARG_SRC`,
-/// which spare a matmul from computing them for the weights' zero points.
+/// Announces s32 sums over groups of the source, passed as `DNNL_ARG_ATTR_PRECOMPUTED_REDUCTIONS | DNNL_ARG_SRC`.
+/// A matmul accepts them and does not read them, since it subtracts the weights' zero points before it multiplies.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn dnnl_primitive_attr_set_precomputed_reductions(
     attr: *mut Attributes,
@@ -201,9 +201,9 @@ pub unsafe extern "C" fn dnnl_primitive_attr_get_rnn_data_qparams(
 ) -> dnnl_status_t {
     // SAFETY: the caller's contract.
     boundary(|| unsafe {
-        let data = borrow(attr)?.rnn_data;
-        write_optional(scale, data.map_or(1.0, |data| data.scale.0));
-        write_optional(shift, data.map_or(0.0, |data| data.shift.0));
+        let data = RnnDataQuantization::scale_and_shift(borrow(attr)?.rnn_data);
+        write_optional(scale, data.0);
+        write_optional(shift, data.1);
         Ok(())
     })
 }

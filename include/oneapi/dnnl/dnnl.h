@@ -37,7 +37,7 @@ dnnl_status_t dnnl_primitive_attr_get_fpmath_mode_v2(const_dnnl_primitive_attr_t
 /// Allows f32 inputs to be multiplied in a narrower type.
 dnnl_status_t dnnl_primitive_attr_set_fpmath_mode(dnnl_primitive_attr_t attr, dnnl_fpmath_mode_t mode);
 
-/// Sets the fpmath mode. With `apply_to_int`, integer weights may meet floating-point activations.
+/// Sets the fpmath mode. `apply_to_int` is only recorded: a matmul takes integer weights under floats without it.
 dnnl_status_t dnnl_primitive_attr_set_fpmath_mode_v2(dnnl_primitive_attr_t attr,
                                                      dnnl_fpmath_mode_t mode,
                                                      int apply_to_int);
@@ -46,7 +46,7 @@ dnnl_status_t dnnl_primitive_attr_set_fpmath_mode_v2(dnnl_primitive_attr_t attr,
 dnnl_status_t dnnl_primitive_attr_get_accumulation_mode(const_dnnl_primitive_attr_t attr,
                                                         dnnl_accumulation_mode_t *mode);
 
-/// Allows sums to be kept in another type.
+/// Records the type in which sums may be kept. They stay f32 or s32 in every mode.
 dnnl_status_t dnnl_primitive_attr_set_accumulation_mode(dnnl_primitive_attr_t attr, dnnl_accumulation_mode_t mode);
 
 /// Reports whether results must not depend on the number of threads.
@@ -773,7 +773,8 @@ dnnl_status_t dnnl_primitive_get_cache_blob(const_dnnl_primitive_t primitive, si
 /// Runs a primitive to its end. Any number of threads may run one primitive at once.
 ///
 /// Nothing is written unless every argument that the primitive needs has a buffer, the type it was made for, and
-/// either the layout it was made for or other dimensions and enough bytes. Other arguments are ignored.
+/// either the layout it was made for or other dimensions and enough bytes. The destination alone may have another
+/// layout, and is then written through a copy. Other arguments are ignored.
 dnnl_status_t dnnl_primitive_execute(const_dnnl_primitive_t primitive,
                                      dnnl_stream_t stream,
                                      int nargs,
@@ -838,8 +839,8 @@ dnnl_status_t dnnl_primitive_attr_set_zero_points_v2(dnnl_primitive_attr_t attr,
                                                      dnnl_data_type_t data_type,
                                                      int is_on_host);
 
-/// Announces s32 sums over groups of the source, passed as `DNNL_ARG_ATTR_PRECOMPUTED_REDUCTIONS | DNNL_ARG_SRC`,
-/// which spare a matmul from computing them for the weights' zero points.
+/// Announces s32 sums over groups of the source, passed as `DNNL_ARG_ATTR_PRECOMPUTED_REDUCTIONS | DNNL_ARG_SRC`.
+/// A matmul accepts them and does not read them, since it subtracts the weights' zero points before it multiplies.
 dnnl_status_t dnnl_primitive_attr_set_precomputed_reductions(dnnl_primitive_attr_t attr,
                                                              int arg,
                                                              int mask,

@@ -190,5 +190,5 @@ pub unsafe extern "C" fn mkldnn_primitive_desc_get_attr(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mkldnn_primitive_desc_destroy(primitive_desc: *mut LegacyDescriptor) -> mkldnn_status_t {
     // SAFETY: the caller's contract.
-    unsafe { release(primitive_desc) }
+    unsafe { boundary::release(primitive_desc) }.into()
 }

@@ -33,7 +33,6 @@ use types::*;
 
 use super::boundary::{self, another_reference, borrow, borrow_mut, borrow_slice, out_slot, write_optional};
 use crate::error::{Error, Result};
-use crate::runtime::heap;
 
 /// As [`boundary::boundary`].
 fn status(body: impl FnOnce() -> Result<()>) -> mkldnn_status_t {
@@ -54,25 +53,11 @@ unsafe fn update<T>(object: *mut T, change: impl FnOnce(&mut T) -> Result<()>) -
     unsafe { boundary::update(object, change) }.into()
 }
 
-/// The body of an entry point whose result is a counted reference, which [`release`] gives up.
-///
 /// # Safety
-/// As for [`answer`].
+/// As for [`boundary::hand_out`].
 unsafe fn hand_out<T>(out: *mut *mut T, body: impl FnOnce() -> Result<Arc<T>>) -> mkldnn_status_t {
     // SAFETY: the caller's contract.
-    unsafe { answer(out, || heap::check().and_then(|()| Ok(Arc::into_raw(body()?).cast_mut()))) }
-}
-
-/// # Safety
-/// `handle` is null or points into an `Arc`.
-unsafe fn release<T>(handle: *mut T) -> mkldnn_status_t {
-    status(|| {
-        if !handle.is_null() {
-            // SAFETY: the handle owns one reference.
-            unsafe { Arc::decrement_strong_count(handle) };
-        }
-        Ok(())
-    })
+    unsafe { boundary::hand_out(out, body) }.into()
 }
 
 fn unserved(what: impl Into<String>) -> Error {

@@ -181,7 +181,7 @@ pub unsafe extern "C" fn mkldnn_primitive_get_output(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn mkldnn_primitive_destroy(primitive: *mut LegacyPrimitive) -> mkldnn_status_t {
     // SAFETY: the caller's contract.
-    unsafe { release(primitive) }
+    unsafe { boundary::release(primitive) }.into()
 }
 
 /// Names an output of a primitive, or a memory with index 0, as an input.

@@ -4,9 +4,7 @@ use super::post_ops::Entry;
 use super::*;
 use crate::capi::target;
 use crate::ensure;
-use crate::memory::{
-    Argument, Attributes, BinaryAlgorithm, DataType, Eltwise, EltwiseAlgorithm, Float, MemoryDesc, PostOp,
-};
+use crate::memory::{Argument, Attributes, BinaryAlgorithm, DataType, Eltwise, EltwiseAlgorithm, MemoryDesc, PostOp};
 use crate::primitive::fusion::masked_dims;
 use crate::primitive::{Descriptor, Problem};
 use crate::runtime::Buffer;
@@ -98,10 +96,7 @@ impl Extras {
 
     fn post_op(&mut self, entry: Entry, dims: &[usize]) -> Result<()> {
         match entry {
-            Entry::Sum { scale } => {
-                let sum = PostOp::Sum { scale: Float(scale), zero_point: 0, data_type: DataType::Undefined };
-                self.attributes.post_ops.push(sum);
-            }
+            Entry::Sum { scale } => self.attributes.post_ops.push(PostOp::sum(scale)),
             Entry::Eltwise { scale, algorithm, alpha, beta } => {
                 self.attributes.post_ops.push(PostOp::Eltwise(algorithm.eltwise(alpha, beta)?));
                 self.scale(scale);

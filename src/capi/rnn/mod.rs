@@ -58,10 +58,10 @@ impl Request {
                 ensure!(overwrites || self.flags == 0, "{} is not a set of RNN flags", self.flags);
                 let (roles, mut tensors) = (arguments(cell).iter().copied(), PerArgument::default());
                 for (argument, &desc) in roles.clone().zip(descs).chain(roles.map(gradient).zip(gradients)) {
-                    Some(optional_tensor(desc)?)
-                        .filter(|desc| !desc.is_zero())
-                        .into_iter()
-                        .for_each(|desc| tensors.set(argument, desc));
+                    let desc = optional_tensor(desc)?;
+                    if !desc.is_zero() {
+                        tensors.set(argument, desc);
+                    }
                 }
                 Ok(Rnn { propagation, cell, direction: self.direction.try_into()?, tensors, overwrites })
             })

@@ -100,8 +100,7 @@ impl dnnl_format_tag_t {
     /// The layout in letter notation, which is the tag's own name.
     pub fn letters(self) -> Result<&'static str> {
         let is_layout = (Self::dnnl_a.0..Self::dnnl_format_tag_last.0).contains(&self.0);
-        let name = self.name().filter(|_| is_layout).ok_or_else(|| invalid!("{} is not a valid format tag", self.0))?;
-        Ok(&name["dnnl_".len()..name.len() - 1])
+        self.short_name().filter(|_| is_layout).ok_or_else(|| invalid!("{} is not a valid format tag", self.0))
     }
 }
 

@@ -64,7 +64,7 @@ impl Formats {
 
     /// The format of weights from which vectors of output channels are loaded or, if `is_transposed`, of input channels.
     ///
-    /// Inference reads each block of outputs from start to end. Training keeps the square blocks that stock has.
+    /// Inference reads each block of outputs from start to end. Training keeps MKL-DNN's square blocks.
     pub fn weights(&self, weights: &Desc, is_transposed: bool, propagation: Propagation) -> Result<Desc> {
         let g = if self.groups > 0 { "g" } else { "" };
         let (is_integer, is_bf16) =

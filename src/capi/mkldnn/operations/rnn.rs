@@ -3,7 +3,9 @@
 use super::super::recipe::Extras;
 use super::*;
 use crate::capi::target;
-use crate::memory::{Argument, DataType, Eltwise, EltwiseAlgorithm, MemoryDesc, PerArgument, Propagation};
+use crate::memory::{
+    Argument, DataType, Eltwise, EltwiseAlgorithm, MemoryDesc, PerArgument, Propagation, RnnDataQuantization,
+};
 use crate::primitive::Descriptor;
 use crate::primitive::elementwise::EltwiseForward;
 use crate::primitive::rnn::{self, Cell, Rnn, gradient};
@@ -63,10 +65,6 @@ fn convert(recipe: &mut Recipe, [from, to]: [Operand; 2], scale: f32, shift: f32
     recipe.aside(&problem, Extras::default(), &[(Argument::SOURCE, from.place), (Argument::DESTINATION, to.place)])
 }
 
-fn quantization(recipe: &Recipe) -> (f32, f32) {
-    recipe.attributes.rnn_data.map_or((1.0, 0.0), |data| (data.scale.0, data.shift.0))
-}
-
 impl Gathered {
     fn add(&mut self, argument: Argument, Operand { place, desc }: Operand) {
         self.tensors.set(argument, desc);
@@ -85,7 +83,8 @@ impl Gathered {
             let mut part = Operand { place: whole.place, desc: part.select_axes(&[0, 1, 3, 4].map(Some))? };
             if state == 1 && part.desc.data_type() == DataType::U8 {
                 let floats = recipe.temporary(MemoryDesc::plain(part.desc.dims(), DataType::F32)?);
-                let (bytes, (scale, shift)) = (std::mem::replace(&mut part, floats.clone()), quantization(recipe));
+                let bytes = std::mem::replace(&mut part, floats.clone());
+                let (scale, shift) = RnnDataQuantization::scale_and_shift(recipe.attributes.rnn_data);
                 match argument {
                     rnn::SOURCE_CELL => convert(recipe, [bytes, floats], scale.recip(), -shift / scale)?,
                     _ => self.quantized_cell = Some([floats, bytes]),
@@ -170,7 +169,7 @@ impl Operation for mkldnn_rnn_desc_t {
         let (problem, gathered) = self.gather(recipe, self.matrices(&extras, recipe)?)?;
         recipe.step(&problem, extras, &gathered.places)?;
         recipe.workspace(self.prop_kind.is_forward())?;
-        let (scale, shift) = quantization(recipe);
+        let (scale, shift) = RnnDataQuantization::scale_and_shift(recipe.attributes.rnn_data);
         gathered.quantized_cell.map_or(Ok(()), |operands| convert(recipe, operands, scale, shift))
     }
 }
