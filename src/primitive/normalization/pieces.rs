@@ -3,6 +3,7 @@
 use crate::error::Result;
 use crate::memory::{Argument, Attributes, Dims, MemoryDesc};
 use crate::primitive::fusion::Tensor;
+use crate::primitive::multiples::least_common_multiple;
 use crate::primitive::{Execution, Nested, Operation, Plan, Planner, Problem, try_parallel};
 use crate::runtime::share;
 
@@ -34,13 +35,13 @@ pub fn in_pieces<const N: usize, P: Problem>(
     let (mut dims, mut cuts): (Dims, Vec<_>) = (leader.dims().iter().copied().collect(), Vec::new());
     for axis in leader.order().into_iter().filter(|axis| free.contains(axis)) {
         let elements: usize = dims.iter().product();
-        // A common multiple of the blocks.
-        let grain = |grain: usize, (_, tensor): &(_, Tensor)| match tensor.desc.block(axis) {
-            block if grain.is_multiple_of(block) => grain,
-            block => grain * block,
-        };
+        let grain = tensors.iter().map(|(_, tensor)| tensor.desc.block(axis)).fold(1, least_common_multiple);
         let least = SHORTEST_RUN.div_ceil(leader.strides()[axis].max(1));
-        let length = room.div_ceil(elements / dims[axis]).max(least).next_multiple_of(tensors.iter().fold(1, grain));
+        let fitting = room.div_ceil(elements / dims[axis]);
+        // Where the pieces are few, each part gets as many.
+        let (outer, count) = (leader.elements() / elements, dims[axis].div_ceil(fitting.max(1)));
+        let count = if outer * count < 8 * parts && count > 1 { (count / parts).max(1) * parts } else { count };
+        let length = dims[axis].div_ceil(count).max(least).next_multiple_of(grain);
         if length < dims[axis] {
             dims[axis] = length;
             cuts.push((axis, length));
