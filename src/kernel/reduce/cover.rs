@@ -247,10 +247,10 @@ impl Chooser<'_> {
         };
         // Without a stash, a formula that wants one may read its output back.
         let is_final = !self.outline.stashes || stash_floats > 0;
-        let streamed = in_order()
-            .find(streams)
-            .filter(|_| is_final && shape.transposed.is_empty() && outgrows_caches(4 * elements, target.threads));
         let bytes: usize = in_order().map(|tensor| self.types[tensor].size()).sum();
+        // A second input crowds the caches as well.
+        let is_large = outgrows_caches(elements.saturating_mul(bytes.max(8) / 2), target.threads);
+        let streamed = in_order().find(streams).filter(|_| is_final && shape.transposed.is_empty() && is_large);
         let is_far = elements.saturating_mul(bytes) > 4 * target.threads * target.l2_bytes;
         let is_small = shape.rows.extent * shape.count * bytes <= target.l2_bytes / 2;
         if shape.arrangement == (Arrangement::Along { outer: 0 }) && shape.slices.is_none() && is_far && is_small {
