@@ -195,10 +195,10 @@ impl<'a> Emitter<'a> {
     }
 
     /// The whole depth of one tap.
-    fn steps(&self, sums: &[Vector<'a>], rows: &[Scalar], [left, right]: &[Scalar; 2]) {
+    fn steps(&self, sums: &[Vector<'a>], rows: &[Scalar], inputs @ [left, right]: &[Scalar; 2]) {
         let (asm, gemm) = (self.asm, self.gemm);
         let block = || {
-            (0..gemm.block).for_each(|step| self.step(sums, rows, left, right, step));
+            (0..gemm.block).for_each(|step| self.step(sums, rows, inputs, step, 0));
             self.fetch_ahead(right);
         };
         if gemm.is_one_block {
@@ -213,11 +213,14 @@ impl<'a> Emitter<'a> {
         if gemm.has_tail {
             asm.when(&depth, Relation::Greater, 0, || {
                 asm.count_down(&depth, || {
-                    self.step(sums, rows, left, right, 0);
+                    self.step(sums, rows, inputs, 0, 0);
                     asm.advance(left, gemm.left.step);
                     asm.advance(right, gemm.right.step);
                 });
             });
+        }
+        if gemm.shortfall > 0 {
+            asm.when(argument!(asm, suspend), Relation::Equal, 0, || self.step(sums, rows, inputs, 0, gemm.shortfall));
         }
     }
 
@@ -238,7 +241,7 @@ impl<'a> Emitter<'a> {
         vector * self.asm.lanes()..self.gemm.columns.min((vector + 1) * self.asm.lanes())
     }
 
-    fn step(&self, sums: &[Vector<'a>], rows: &[Scalar], left: &Scalar, right: &Scalar, step: usize) {
+    fn step(&self, sums: &[Vector<'a>], rows: &[Scalar], [left, right]: &[Scalar; 2], step: usize, shortfall: usize) {
         let (asm, gemm) = (self.asm, self.gemm);
         let count = gemm.rows * self.vectors;
         let sums = &sums[step * count % sums.len()..][..count];
@@ -252,7 +255,12 @@ impl<'a> Emitter<'a> {
             asm.prefetch_far(right.indexed(ahead, 1) + step * gemm.right.step + line * LINE_BYTES);
         }
         if gemm.product != Product::WordQuads {
-            return gemm.product.outer(sums, self.vectors, |row| asm.broadcast_bytes(left(row), 4), load);
+            // A short step reads the last word of the row, and shifts out what the step before has had.
+            let broadcast = |row| match asm.broadcast_bytes(left(row).offset(-(shortfall as isize)), 4) {
+                word if shortfall > 0 => word >> (8 * shortfall as u32),
+                word => word,
+            };
+            return gemm.product.outer(sums, self.vectors, broadcast, load);
         }
         for half in [0, 2] {
             let order = std::array::from_fn(|byte| (byte / 4 * 4 + half + byte % 4 / 2) as u8);

@@ -133,6 +133,9 @@ pub struct Gemm {
     pub has_zeros: bool,
     /// The depth need not be a whole number of blocks.
     pub has_tail: bool,
+    /// Bytes by which the rows of `left`, a step long at least, fall short of a last step. That is not counted in
+    /// [`Call::depth`], and is taken by the call that does not suspend.
+    pub shortfall: usize,
     /// The depth is one block, whatever [`Call::depth`] says.
     pub is_one_block: bool,
     /// Sums may start from, and end in, [`Call::partials`].

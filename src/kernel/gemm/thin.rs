@@ -60,7 +60,7 @@ pub struct Thin {
     pub cell: usize,
     /// Whether a tile goes through the whole depth before the next one starts.
     pub depth_first: bool,
-    /// Bytes beyond each line of `right` to fetch, if its columns are adjacent; 0 for none.
+    /// Bytes beyond each line of `right` to fetch, unless it is transposed; 0 for none.
     pub ahead: usize,
     pub scales: Option<Array>,
     pub zero_points: Option<Array>,
@@ -305,6 +305,9 @@ impl<'a> Emitter<'a> {
                 |row| asm.load_bytes(left.at(row * thin.left_pitch + to_left), 4 * lanes),
                 |column| {
                     let address = right.at(thin.columns[column] + to_right);
+                    if thin.ahead > 0 && to_right.is_multiple_of(LINE_BYTES) {
+                        asm.prefetch_far(address + thin.ahead);
+                    }
                     shifted(thin.product.load_right(asm, thin.right_type, address, lanes), zero_points.get(column))
                 },
             );

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::method::{Engine, Method};
 use super::shape::{Axis, COLUMNS, DEPTH, Factor, ROWS, Shape};
 use crate::kernel::gemm::Tiles;
+use crate::kernel::gemm::thin::Order;
 use crate::runtime::{Target, bandwidth, even_size};
 
 /// Rows are counted in tiles, of which the taller come first, and columns in panels of one tile's width.
@@ -36,9 +37,10 @@ impl Blocking {
         // Elements of the left factor, or of the staged right one, that fill a share of the second cache.
         let elements = |share: usize| target.l2_bytes / share / 4 * pack;
         let stages_right = method.engine == Engine::Tiled { stages_right: true };
-        let (block_depth, block_panels, strip) = if let Engine::Thin { depth_first, .. } = method.engine {
+        let (block_depth, block_panels, strip) = if let Engine::Thin { order, depth_first, .. } = method.engine {
             let (totals, weights) = (4 * height * width, shape.right.values.data_type.bytes(width * depth));
-            let kept = if own_tiles == 1 || !depth_first { usize::MAX } else { target.l2_bytes / 2 / weights };
+            let reads_rows = order == Order::Across && !depth_first;
+            let kept = if own_tiles == 1 || reads_rows { usize::MAX } else { target.l2_bytes / 2 / weights };
             (depth, even_size(own_panels, kept.min(target.l1_bytes / 2 / totals), 1), 1)
         } else {
             let unit =

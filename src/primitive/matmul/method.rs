@@ -5,7 +5,7 @@ use crate::jit;
 use crate::kernel::gemm::thin::Order;
 use crate::kernel::gemm::{CALL_CYCLES, MAX_ROWS, Product, TILE_CYCLES, Tiles};
 use crate::memory::DataType;
-use crate::runtime::{Isa, Target, bandwidth};
+use crate::runtime::{Isa, LINE_BYTES, Target, bandwidth, even_size};
 
 /// Vector instructions of any kind that a core runs in a cycle.
 const INSTRUCTIONS_PER_CYCLE: f64 = 3.2;
@@ -144,8 +144,7 @@ impl Estimator<'_> {
         let (left, depth) = (&self.shape.left, self.shape.sizes[DEPTH]);
         let is_direct = left.values.data_type == product.left_type()
             && (!left.is_quantized() || product == Product::ByteQuads)
-            && (product.pack() == 1
-                || left.values.axes[DEPTH] == Axis::ADJACENT && depth.is_multiple_of(product.pack()));
+            && (product.pack() == 1 || left.values.axes[DEPTH] == Axis::ADJACENT && depth >= product.pack());
         (is_direct, left.depth_levels(1, depth).map(|_| self.staging(left, ROWS, product)))
     }
 
@@ -280,6 +279,9 @@ impl Estimator<'_> {
             right.arrays().map(|array| array.axes[DEPTH]).filter(|&axis| axis != Axis::FIXED).map(|axis| axis.block);
         let longest = if self.shape.is_integer && product == Product::Float { EXACT_DEPTH } else { usize::MAX };
         let is_row_major = order == Order::Across && columns.block == 1 && self.shape.sizes[COLUMNS] > 64;
+        // So much of the depth of the rows stays in the first cache while the columns pass.
+        let step_bytes = product.left_type().bytes(self.shape.sizes[ROWS].min(MAX_ROWS));
+        let lasting = even_size(depth, self.target.l1_bytes / 2 / step_bytes, 2 * LINE_BYTES);
         match groups.next() {
             _ if !fits => None,
             Some(group) => {
@@ -287,6 +289,7 @@ impl Estimator<'_> {
                 is_cell.then_some((group, !is_row_major))
             }
             None if is_row_major => Some((STREAMS, false)),
+            None if order == Order::Along && lasting < depth.min(longest) => Some((lasting, false)),
             None => Some((depth.min(longest), true)),
         }
     }
@@ -320,7 +323,8 @@ impl Estimator<'_> {
             let issue = self.issuing(product, [height, vectors], unpacking);
             let step = (sums.max(loads) / 2.0).max(issue).max(sums.min(4.0) * 0.8) + 0.08 * loads;
             // Rows that outgrow the first cache come from the second for every tile.
-            let is_far = height * product.left_type().bytes(depth) > self.target.l1_bytes * 2 / 3 && columns > width;
+            let walked = if depth_first { depth } else { cell };
+            let is_far = height * product.left_type().bytes(walked) > self.target.l1_bytes * 2 / 3 && columns > width;
             let step = if is_far && order == Order::Along { step.max(1.6 * loads) } else { step };
             let tile = steps as f64 * step + depth.div_ceil(cell) as f64 * (4.0 + sums * flush);
             let finish =

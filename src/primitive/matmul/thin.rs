@@ -11,6 +11,7 @@ use crate::kernel::gemm::MAX_STREAMS;
 use crate::kernel::gemm::thin::{self, Array, Order, Thin};
 use crate::kernel::map::{Loop, Map, SOURCE};
 use crate::memory::DataType;
+use crate::runtime::outgrows_caches;
 
 pub struct ThinKernels {
     /// For each height: a kernel for each width, and the epilogue.
@@ -36,6 +37,8 @@ impl Kernels for ThinKernels {
             data_type: matrix.data_type,
             strides: [COLUMNS, DEPTH].map(|axis| matrix.axes[axis].outer),
         };
+        let bytes = right.data_type.bytes(shape.sizes[COLUMNS] * shape.sizes[DEPTH]);
+        let is_in_memory = outgrows_caches(bytes / 2, blocking.parts.iter().product());
         let thin = |rows: usize, columns: usize| Thin {
             order,
             product: method.product,
@@ -47,10 +50,12 @@ impl Kernels for ThinKernels {
             depth: shape.sizes[DEPTH],
             cell,
             depth_first,
-            // More rows than this take longer to multiply than the weights take to arrive.
             ahead: match (order, depth_first) {
+                // More rows than this take longer to multiply than the weights take to arrive.
                 (Order::Across, false) if rows <= 2 => right.bytes_along(DEPTH, cell.min(8)),
                 (Order::Across | Order::Words, true) if rows <= 2 && right.axes[COLUMNS].block > 1 => 1024,
+                // A cell of a column is too short a run for the processor's own prefetching to reach memory in time.
+                (Order::Along, false) if is_in_memory => right.bytes_along(COLUMNS, width),
                 _ => 0,
             },
             scales: shape.right.scales.as_ref().map(array),

@@ -41,6 +41,11 @@ fn staged_right(schedule: &Schedule) -> Matrix {
     Matrix { slot: schedule.right, data_type, axes, ..schedule.shape.right.values.clone() }
 }
 
+/// The whole steps in so much of the depth. Staged rows are padded to whole steps.
+fn steps(Schedule { method, .. }: &Schedule, depth: usize) -> usize {
+    if method.stages_left { depth.div_ceil(method.product.pack()) } else { depth / method.product.pack() }
+}
+
 impl Kernels for TiledKernels {
     fn new(schedule: &Schedule) -> Result<Self> {
         let Schedule { isa, shape, method, blocking, left, .. } = schedule;
@@ -66,7 +71,7 @@ impl Kernels for TiledKernels {
                 let columns = (0..columns).map(|column| matrix.axes[COLUMNS].offset(column)).collect();
                 Stream { data_type: matrix.data_type, row_map, columns }
             };
-            let unroll = unrolled(blocking.block[DEPTH].div_ceil(pack));
+            let unroll = unrolled(steps(schedule, blocking.block[DEPTH]));
             Gemm {
                 product: method.product,
                 rows,
@@ -80,8 +85,14 @@ impl Kernels for TiledKernels {
                     .map(|column| right.bytes_along(COLUMNS, column))
                     .collect(),
                 right_is_padded: !stages_right && right.axes[COLUMNS].block.is_multiple_of(isa.lanes()),
-                has_tail: !depth.div_ceil(pack).is_multiple_of(unroll)
-                    || !blocking.block[DEPTH].div_ceil(pack).is_multiple_of(unroll),
+                has_tail: [depth, blocking.block[DEPTH]]
+                    .iter()
+                    .any(|&depth| !steps(schedule, depth).is_multiple_of(unroll)),
+                shortfall: if method.stages_left {
+                    0
+                } else {
+                    left.data_type.bytes(depth.next_multiple_of(pack) - depth)
+                },
                 has_partials: blocking.has_partials(shape) || method.compensates(&shape.left),
                 fetches_output: shape.sizes[DEPTH] >= 64 && shape.streams[0].axes[COLUMNS] == Axis::ADJACENT,
                 rows_adjoin: shape.rows_adjoin(),
@@ -95,7 +106,8 @@ impl Kernels for TiledKernels {
             let kernels = schedule.each_width(|columns| Kernel::new(*isa, &describe(columns)))?;
             Ok((Tiles::line(rows, &row_steps, rows).remove(0), kernels))
         };
-        let of_ones = |columns| Gemm { left: Walk::default(), fetches_output: false, ..gemm(1, columns) };
+        let of_ones =
+            |columns| Gemm { left: Walk::default(), has_tail: true, fetches_output: false, ..gemm(1, columns) };
         let stager = |width: usize| {
             let stager = |levels| {
                 let cuts = [Cut { axis: COLUMNS, levels: vec![1, width] }, Cut { axis: DEPTH, levels }];
@@ -114,13 +126,13 @@ impl Kernels for TiledKernels {
 
     unsafe fn run(&self, schedule: &Schedule, block: &Block) {
         let Schedule { shape, blocking, method, .. } = schedule;
-        let (width, pack) = (method.tile[COLUMNS], method.product.pack());
+        let width = method.tile[COLUMNS];
         let mut call = Call::default();
         call.batch = block.matrices;
         let is_staged = block.repeats_panels && !blocking.has_partials(shape);
         for depth in pieces(0..shape.sizes[DEPTH], blocking.block[DEPTH]) {
             (call.depth, call.resume) =
-                (depth.len().div_ceil(pack), usize::from(depth.start > 0 || self.column_sums.is_some()));
+                (steps(schedule, depth.len()), usize::from(depth.start > 0 || self.column_sums.is_some()));
             call.suspend = usize::from(depth.end < shape.sizes[DEPTH]);
             for strip in pieces(block.tiles.clone(), blocking.strip) {
                 for (kind, panels) in schedule.by_width(&block.panels) {
@@ -236,6 +248,7 @@ impl TiledKernels {
         let (left, blocking) = (&schedule.shape.left, &schedule.blocking);
         let (columns, lanes) = (schedule.widths()[kind], schedule.isa.lanes());
         let padded = columns.next_multiple_of(columns.next_power_of_two().clamp(4, lanes));
+        let depth = std::mem::replace(&mut call.depth, schedule.shape.sizes[DEPTH].div_ceil(ONES.len()));
         (call.left, call.resume, call.suspend) = (ONES.as_ptr(), 0, 1);
         // SAFETY: the caller's contract, and the zero point is a checked tensor of its type.
         unsafe {
@@ -255,6 +268,6 @@ impl TiledKernels {
                 call.partials.copy_to_nonoverlapping(call.partials.add(4 * row * padded), 4 * padded);
             }
         }
-        (call.resume, call.suspend) = (1, 0);
+        (call.depth, call.resume, call.suspend) = (depth, 1, 0);
     }
 }
