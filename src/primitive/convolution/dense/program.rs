@@ -124,6 +124,8 @@ impl Builder<'_> {
             channels.clone().map(|channel| weight(channel).wrapping_sub(weight(channels.start))).collect();
 
         let mut stages = Vec::new();
+        // A long stride leaves most phases without taps, and those of one size have the same kernels.
+        let mut idle: Option<(Pixel<usize>, Arc<[Invocation]>)> = None;
         let phases = plan.sweeps.each_ref().map(|sweep| (0..sweep.phases.len()).collect::<Vec<_>>());
         for phase in combinations(&phases).map(|phase| phase.map(|&phase| phase)) {
             let counts: Pixel<usize> =
@@ -132,7 +134,12 @@ impl Builder<'_> {
                 continue;
             }
             if plan.by_channels() {
-                let invocations = self.pixels_as_rows(block, phase, &by_channel, &weight_rows)?;
+                let is_idle = self.all_taps(phase).iter().any(Range::is_empty);
+                let invocations = match &idle {
+                    Some((known, invocations)) if is_idle && *known == counts => invocations.clone(),
+                    _ => self.pixels_as_rows(block, phase, &by_channel, &weight_rows)?,
+                };
+                idle = if is_idle { Some((counts, invocations.clone())) } else { idle };
                 stages.push(Stage { invocations, offsets: self.offsets(phase, [0; PIXEL_AXES]), batch: 1 });
             } else {
                 self.pixels_as_columns(counts, phase, &by_channel, &weight_rows, &mut stages)?;
