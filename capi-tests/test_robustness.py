@@ -156,17 +156,23 @@ LARGE_PLANS = {
 }
 
 
-def create_in_a_shortage(path, name):
+def in_a_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def create_in_a_shortage(path, name, isa):
     """With more and more to spare, since an estimate may be too low just where it stops refusing."""
     library = Library(path)
+    library.call("set_max_cpu_isa", f"cpu_isa_{isa}")
     statuses = (library.create_within(LARGE_PLANS[name], 1 << bits) for bits in range(22, 27))
     return next((status for status in statuses if status != raw.dnnl_out_of_memory), raw.dnnl_out_of_memory)
 
 
 @pytest.mark.parametrize("name", LARGE_PLANS)
-def test_a_plan_larger_than_the_reserve_does_not_end_the_process(our_prefix, name):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        status = process.submit(create_in_a_shortage, our_prefix / "lib/libdnnl.so.3", name).result()
+@pytest.mark.parametrize("isa", ["sse41", "default"])
+def test_a_plan_larger_than_the_reserve_does_not_end_the_process(our_prefix, name, isa):
+    status = in_a_new_process(create_in_a_shortage, our_prefix / "lib/libdnnl.so.3", name, isa)
     assert status in (raw.dnnl_success, raw.dnnl_out_of_memory)
 
 
@@ -189,6 +195,17 @@ def test_nested_plans_fit_a_small_stack(our_prefix):
         created = thread.submit(lambda: library.new("primitive", "primitive_create", library.describe(problem)))
     threading.stack_size(before)
     assert created.result()
+
+
+def create_on_a_small_stack(path):
+    library = Library(path)
+    threading.stack_size(128 << 10)
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(library.create_within, [convolution((1, 3, 4), (2, 3, 1), (1, 2, 4), (0,))], 0).result()
+
+
+def test_a_small_stack_that_cannot_borrow_another_is_out_of_memory(our_prefix):
+    assert in_a_new_process(create_on_a_small_stack, our_prefix / "lib/libdnnl.so.3") == raw.dnnl_out_of_memory
 
 
 def test_a_partial_vector_with_a_zero_point_fits_sixteen_registers(our_prefix, tmp_path):

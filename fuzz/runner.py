@@ -77,8 +77,7 @@ def main(description: str | None, check: Callable[[Case], str]) -> int:
     parser.add_argument("--count", type=int, default=1000, help="of cases; a single one prints its steps")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="stop early, after this long")
     parser.add_argument("--only", default="", help="a part of the name of a kind of case, such as pooling")
-    # Short of address space, glibc makes a system call for each allocation, and a large plan takes seconds.
-    parser.add_argument("--seconds", type=float, default=20, help="of processor time make a hang")
+    parser.add_argument("--seconds", type=float, default=5, help="of processor time make a hang")
     options = parser.parse_args()
     flags = Path("/proc/cpuinfo").read_text().split()
     options.levels = [level for level, flag in LEVELS.items() if flag in flags]

@@ -4,7 +4,7 @@
 //! which memory runs out finishes on the reserve. Later ones are refused until memory is back.
 
 use super::Buffer;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::ptr::null_mut;
@@ -32,6 +32,17 @@ pub fn ensure_room(items: usize, bytes_each: usize) -> Result<()> {
         bytes if bytes > RESERVE_BYTES / 8 => probe(bytes),
         _ => check(),
     }
+}
+
+/// Fails unless the system has so many bytes to map, whatever the allocator holds.
+pub fn ensure_mapping(bytes: usize) -> Result<()> {
+    let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: the pages are new, and are given back untouched.
+    let is_mapped = unsafe {
+        let pages = libc::mmap(null_mut(), bytes, access, kind, -1, 0);
+        pages != libc::MAP_FAILED && libc::munmap(pages, bytes) == 0
+    };
+    is_mapped.then_some(()).ok_or(Error::OutOfMemory)
 }
 
 #[cold]

@@ -35,7 +35,12 @@ pub fn set_cache_capacity(capacity: usize) {
 fn make<T>(step: impl FnOnce() -> Result<T>) -> Result<(T, usize)> {
     const NEEDED: usize = 256 << 10;
     heap::check()?;
-    stacker::maybe_grow(NEEDED, 4 * NEEDED, || heap::weigh(step))
+    if stacker::remaining_stack().is_some_and(|left| left >= NEEDED) {
+        return heap::weigh(step);
+    }
+    // `grow` panics if it cannot map the stack and its guard pages.
+    heap::ensure_mapping(5 * NEEDED)?;
+    stacker::grow(4 * NEEDED, || heap::weigh(step))
 }
 
 /// A problem of any type with its attributes and target.
