@@ -9,6 +9,8 @@
 
 #define CHECK(call) check(call, #call)
 
+static const float BIAS_BOUND = 0.05f;
+
 static void check(dnnl_status_t status, const char *call) {
     if (status == dnnl_success) return;
     fprintf(stderr, "%s: %s\n", call, dnnl_status2str(status));
@@ -107,25 +109,42 @@ static dnnl_memory_t generate(Graph *graph, const_dnnl_memory_desc_t descriptor,
     return packed;
 }
 
+static dnnl_exec_arg_t parameter(Graph *graph, const_dnnl_primitive_desc_t layer, int role, float bound) {
+    const_dnnl_memory_desc_t descriptor = dnnl_primitive_desc_query_md(layer, dnnl_query_exec_arg_md, role);
+    return (dnnl_exec_arg_t){role, generate(graph, descriptor, bound)};
+}
+
 // Appends a layer with weights and a bias. Each weight has the given variance.
 static dnnl_memory_t append_weighted(Graph *graph, Kind kind, dnnl_primitive_desc_t layer, dnnl_memory_t source,
                                      dnnl_memory_t destination, float variance) {
     source = in_layout(graph, source, layer, dnnl_query_src_md);
-    dnnl_memory_t weights =
-        generate(graph, dnnl_primitive_desc_query_md(layer, dnnl_query_weights_md, 0), sqrtf(3 * variance));
-    dnnl_memory_t bias = generate(graph, dnnl_primitive_desc_query_md(layer, dnnl_query_weights_md, 1), 0.05f);
+    dnnl_exec_arg_t parameters[4];
+    int count = 0;
+    parameters[count++] = parameter(graph, layer, DNNL_ARG_WEIGHTS, sqrtf(3 * variance));
+    parameters[count++] = parameter(graph, layer, DNNL_ARG_BIAS, BIAS_BOUND);
+    if (kind == FUSED) {
+        parameters[count++] = parameter(graph, layer, DNNL_ARG_ATTR_POST_OP_DW | DNNL_ARG_WEIGHTS, sqrtf(3 * 2.0f / 9));
+        parameters[count++] = parameter(graph, layer, DNNL_ARG_ATTR_POST_OP_DW | DNNL_ARG_BIAS, BIAS_BOUND);
+    }
     Step step = make_step(kind, layer, source, destination);
-    step.arguments[step.argument_count++] = (dnnl_exec_arg_t){DNNL_ARG_WEIGHTS, weights};
-    step.arguments[step.argument_count++] = (dnnl_exec_arg_t){DNNL_ARG_BIAS, bias};
+    for (int i = 0; i < count; i++) step.arguments[step.argument_count++] = parameters[i];
     return append(graph, step);
+}
+
+static void append_activation(dnnl_post_ops_t operations, Activation activation) {
+    if (activation == RELU) CHECK(dnnl_post_ops_append_eltwise(operations, dnnl_eltwise_relu, 0, 0));
+    if (activation == RELU6) CHECK(dnnl_post_ops_append_eltwise(operations, dnnl_eltwise_clip, 0, 6));
 }
 
 static dnnl_primitive_attr_t fused_operations(Convolution layer) {
     dnnl_post_ops_t operations;
     CHECK(dnnl_post_ops_create(&operations));
     if (layer.residual) CHECK(dnnl_post_ops_append_sum(operations, 1, 0, dnnl_data_type_undef));
-    if (layer.activation == RELU) CHECK(dnnl_post_ops_append_eltwise(operations, dnnl_eltwise_relu, 0, 0));
-    if (layer.activation == RELU6) CHECK(dnnl_post_ops_append_eltwise(operations, dnnl_eltwise_clip, 0, 6));
+    append_activation(operations, layer.activation);
+    if (layer.fused_stride) {
+        CHECK(dnnl_post_ops_append_dw(operations, dnnl_f32, dnnl_f32, dnnl_f32, 3, layer.fused_stride, 1));
+        append_activation(operations, layer.activation);
+    }
     dnnl_primitive_attr_t attributes;
     CHECK(dnnl_primitive_attr_create(&attributes));
     CHECK(dnnl_primitive_attr_set_post_ops(attributes, operations));
@@ -187,7 +206,7 @@ dnnl_memory_t graph_convolution(Graph *graph, dnnl_memory_t source, Convolution 
     // These gains keep activations near 1 at any depth: a ReLU halves the energy, and residuals add up.
     const float gain = layer.residual ? 0.25f : layer.activation == LINEAR ? 1 : 2;
     const dnnl_dim_t inputs = kernel * kernel * (layer.depthwise ? 1 : in[1]);
-    const Kind kind = layer.depthwise ? DEPTHWISE : kernel == 1 ? POINTWISE : CONVOLUTION;
+    const Kind kind = layer.fused_stride ? FUSED : layer.depthwise ? DEPTHWISE : kernel == 1 ? POINTWISE : CONVOLUTION;
     return append_weighted(graph, kind, descriptor, source, destination, gain / inputs);
 }
 
@@ -226,6 +245,30 @@ dnnl_memory_t graph_softmax(Graph *graph, dnnl_memory_t source) {
                                                      dnnl_softmax_accurate, descriptor_of(source),
                                                      descriptor_of(source), 1, NULL));
     return append(graph, make_step(SOFTMAX, descriptor, source, destination_of(graph, descriptor)));
+}
+
+static size_t size_of(const_dnnl_memory_t memory) { return dnnl_memory_desc_get_size(descriptor_of(memory)); }
+
+// Whether a step from `first` to just before `end` reads or writes the buffer of `memory`.
+static bool is_used(const Step *first, const Step *end, const_dnnl_memory_t memory) {
+    for (const Step *step = first; step < end; step++)
+        for (int i = 0; i < 2; i++)
+            if (values_of(step->arguments[i].memory) == values_of(memory)) return true;
+    return false;
+}
+
+void graph_share_buffers(Graph *graph) {
+    const Step *const end = graph->steps + graph->step_count;
+    for (const Step *step = graph->steps; step < end; step++) {
+        dnnl_memory_t result = step->arguments[1].memory, smallest = NULL;
+        if (is_used(graph->steps, step, result)) continue;
+        for (const Step *earlier = graph->steps; earlier < step; earlier++) {
+            dnnl_memory_t other = earlier->arguments[1].memory;
+            if (size_of(other) < size_of(result) || is_used(step, end, other)) continue;
+            if (!smallest || size_of(other) <= size_of(smallest)) smallest = other;
+        }
+        if (smallest) CHECK(dnnl_memory_set_data_handle(result, values_of(smallest)));
+    }
 }
 
 static double now(void) {

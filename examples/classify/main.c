@@ -19,8 +19,8 @@ static const char USAGE[] = "usage: classify [OPTION]...\n"
 static const char *const NETWORKS[] = {"resnet18", "resnet50", "mobilenet_v2", "all", NULL};
 static const char *const ALGORITHMS[] = {"direct", "auto", NULL};
 static const char *const LAYOUTS[] = {"any", "nchw", "nhwc", "blocked", NULL};
-static const char *const KINDS[KIND_COUNT] = {"convolution",   "1x1 convolution", "depthwise", "pooling",
-                                              "inner product", "softmax",         "reorder"};
+static const char *const KINDS[KIND_COUNT] = {"convolution", "1x1 convolution", "depthwise", "1x1 + depthwise",
+                                              "pooling",     "inner product",   "softmax",   "reorder"};
 
 typedef struct {
     int network, algorithm, layout; // indices into the lists above
@@ -92,9 +92,11 @@ static void classify(int network, Options options, FILE *logits_file) {
     dnnl_memory_t x = features[network](graph, graph_images(graph, options.batch, SIDE));
     x = graph_pooling(graph, x, dnnl_pooling_avg_exclude_padding, shape_of(x)[2], 1, 0);
     dnnl_memory_t logits = graph_inner_product(graph, x, CLASSES);
-    const float *probabilities = values_of(graph_softmax(graph, logits));
+    x = graph_softmax(graph, logits);
+    graph_share_buffers(graph);
 
     graph_run(graph, (double[KIND_COUNT]){0});
+    const float *probabilities = values_of(x);
     int best = 0;
     for (int i = 1; i < CLASSES; i++)
         if (probabilities[i] > probabilities[best]) best = i;

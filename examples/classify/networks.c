@@ -31,8 +31,11 @@ dnnl_memory_t resnet50(Graph *graph, dnnl_memory_t images) { return resnet(graph
 static dnnl_memory_t inverted_block(Graph *graph, dnnl_memory_t x, int expansion, dnnl_dim_t channels, int stride) {
     const dnnl_dim_t inputs = shape_of(x)[1], wide = expansion * inputs;
     dnnl_memory_t shortcut = stride == 1 && inputs == channels ? x : NULL;
-    if (expansion > 1) x = dense(graph, x, wide, 1, 1, RELU6);
-    x = graph_convolution(graph, x, (Convolution){wide, 3, stride, .depthwise = true, .activation = RELU6});
+    // Fusing pays where the wide image would outgrow a core's cache. oneDNN cannot do it for planar images.
+    const bool fuses = expansion > 1 && shape_of(x)[2] >= 56 && graph->layout != dnnl_nchw;
+    const Convolution expanding = {wide, 1, 1, .activation = RELU6, .fused_stride = fuses ? stride : 0};
+    if (expansion > 1) x = graph_convolution(graph, x, expanding);
+    if (!fuses) x = graph_convolution(graph, x, (Convolution){wide, 3, stride, .depthwise = true, .activation = RELU6});
     return graph_convolution(graph, x, (Convolution){channels, 1, 1, .activation = LINEAR, .residual = shortcut});
 }
 
