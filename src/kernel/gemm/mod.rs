@@ -14,7 +14,7 @@ pub use tiles::{Offsets, RowRun, Tap, Tiles};
 use super::epilogue::Epilogue;
 use crate::jit::{Kernel, WORD};
 use crate::memory::{DataType, MAX_POST_OPS};
-use crate::runtime::Isa;
+use crate::runtime::{Isa, LINE_BYTES};
 
 /// The most rows in a tile: each takes a general register.
 pub const MAX_ROWS: usize = 8;
@@ -100,6 +100,11 @@ pub struct Walk {
 impl Walk {
     pub fn even(step: usize, steps_in_block: usize) -> Self {
         Self { step, block: step * steps_in_block }
+    }
+
+    /// The [`Gemm::lines_ahead`] with which so many tiles cover this walk. More than two would hold up the products.
+    pub fn lines_for_each(self, tiles: usize) -> usize {
+        self.block.div_ceil(LINE_BYTES * tiles).min(2)
     }
 }
 

@@ -183,7 +183,7 @@ impl Multiply {
             right_is_padded: true,
             has_taps: is_transposed,
             has_tail: !weights.tensor.desc.dims()[depth].div_ceil(product.pack()).is_multiple_of(UNROLL),
-            lines_ahead: if tiles > 1 { right.block.div_ceil(64 * tiles).min(4) } else { 0 },
+            lines_ahead: if tiles > 1 { right.lines_for_each(tiles) } else { 0 },
             fetches_output: true,
             epilogue: Epilogue(steps.chain(self.finish.0.iter().copied()).collect()),
             streams: [&self.output].into_iter().chain(self.operands().map(|operand| operand.1)).map(stream).collect(),

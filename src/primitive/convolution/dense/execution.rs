@@ -143,6 +143,7 @@ impl Dense {
 
         for index in piece.tiles.clone().map(|tile| piece.slab * plan.grid.tiles + tile) {
             let tile = &self.tiles[index];
+            let following = all_weights.wrapping_add(self.tiles.get(index + 1).unwrap_or(tile).weights);
             for stage in &self.programs[class][tile.class] {
                 for (number, stream) in streams.iter().enumerate() {
                     call.streams[number] = stream.wrapping_add(tile.streams[number] + stage.offsets[1 + number]);
@@ -155,17 +156,18 @@ impl Dense {
                     call.depth = remaining.min(depth.chunk * depth.block);
                     remaining -= call.depth;
                     (call.left, call.right) = if plan.by_channels() { (image, weights) } else { (weights, image) };
-                    if remaining > 0 {
-                        image = image.wrapping_add(depth.chunk * depth.image.block);
-                        weights = weights.wrapping_add(depth.chunk * depth.weights.block);
-                    }
+                    let next = match remaining {
+                        0 => following,
+                        _ => weights.wrapping_add(depth.chunk * depth.weights.block),
+                    };
                     (call.suspend, call.partials) = (remaining, partials);
+                    call.ahead = next.addr().wrapping_sub(weights.addr()) as isize;
                     // SAFETY: the stage was built for this class of block and of channel tile.
                     unsafe { Invocation::run_all(&stage.invocations, call) };
                     if remaining == 0 {
                         break;
                     }
-                    call.resume = 1;
+                    (image, weights, call.resume) = (image.wrapping_add(depth.chunk * depth.image.block), next, 1);
                 }
             }
         }

@@ -180,6 +180,17 @@ impl DensePlan {
         self.sweeps.iter().any(Sweep::meets_padding)
     }
 
+    /// Whether each chunk of the weights is fetched while the one before it is used. In a network they come from memory,
+    /// and the first tile to read them would wait as long as two others compute. This sets the order of the sums, so it
+    /// ignores the threads.
+    pub fn fetches_weights(&self) -> bool {
+        const FEW_PIXELS: usize = 400;
+        let pixels: usize = self.sweeps.iter().map(Sweep::positions).product();
+        // Taps start again for each chunk, which takes back part of the gain.
+        let most = FEW_PIXELS / self.job.shape.taps().min(3);
+        self.by_channels() && pixels <= most && self.job.weights.desc.size() > self.target.l2_bytes / 2
+    }
+
     fn reads_in_place(&self) -> bool {
         let (image, pack, channels) = (&self.job.input.desc, self.product.pack(), self.slab.channels);
         let blocks = [(image, 1), (&self.job.weights.desc, weights_axis::IN)]
@@ -304,6 +315,7 @@ impl DensePlan {
         let is_scattered = most_taps > 1 && depth.weights.block > block * depth.weights.step;
         let room = match self.by_channels() {
             true if is_scattered && weights.size() > self.target.l2_bytes => self.target.l1_bytes * 3 / 4,
+            true if self.fetches_weights() => self.target.l2_bytes / if most_taps > 1 { 4 } else { 8 },
             true => self.target.l2_bytes,
             false => self.target.l2_bytes / 4,
         };

@@ -12,7 +12,7 @@ use crate::jit::Kernel;
 use crate::kernel::gemm::{Call, Gemm, RowRun, Stream, Tap, Tiles};
 use crate::memory::MemoryDesc;
 use crate::primitive::convolution::weights_axis;
-use crate::runtime::{Isa, heap};
+use crate::runtime::{Isa, LINE_BYTES, heap};
 
 /// The taps that a tile uses along each axis; empty if it sees only padding.
 type TapBox = Pixel<Range<usize>>;
@@ -22,6 +22,8 @@ pub struct Invocation {
     tiles: Tiles,
     /// Bytes of partial sums that it keeps.
     partials: usize,
+    /// Bytes of each block of a later call's vectors that it fetches.
+    fetched: usize,
 }
 
 impl Invocation {
@@ -30,12 +32,14 @@ impl Invocation {
         let row_bytes = gemm.columns.next_multiple_of(lanes_for(isa, gemm.columns)) * 4;
         let invocation = |tiles: Tiles| {
             gemm.rows = tiles.rows;
-            Ok(Self { kernel: Kernel::new(isa, &gemm)?, partials: tiles.count * tiles.rows * row_bytes, tiles })
+            let (partials, fetched) =
+                (tiles.count * tiles.rows * row_bytes, tiles.count * gemm.lines_ahead * LINE_BYTES);
+            Ok(Self { kernel: Kernel::new(isa, &gemm)?, partials, fetched, tiles })
         };
         tables.into_iter().map(invocation).collect()
     }
 
-    /// Leaves `call.partials` past their sums.
+    /// Leaves `call.partials` past their sums, and `call.ahead` past what they have fetched.
     ///
     /// # Safety
     /// As for [`Call::run`].
@@ -45,6 +49,7 @@ impl Invocation {
             // SAFETY: the caller's contract.
             unsafe { call.run(&invocation.kernel, &invocation.tiles) };
             call.partials = call.partials.wrapping_add(invocation.partials);
+            call.ahead = call.ahead.wrapping_add_unsigned(invocation.fetched);
         }
     }
 }
@@ -202,7 +207,9 @@ impl Builder<'_> {
         let cover =
             |runs| Tiles::cover(runs, plan.product.most_rows(isa, vectors), union, |taps| self.tap_list(phase, taps));
         let tables = stretches.into_iter().flat_map(cover);
+        let tiles = pixels.div_ceil(plan.product.most_rows(isa, vectors));
         let gemm = Gemm {
+            lines_ahead: if plan.fetches_weights() { depth.weights.lines_for_each(tiles) } else { 0 },
             product: plan.product,
             block: depth.block,
             has_taps: plan.has_taps(),
