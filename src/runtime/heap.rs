@@ -87,7 +87,7 @@ fn is_reserved(block: *mut u8) -> bool {
 fn take(layout: Layout) -> *mut u8 {
     let bytes = layout.size() + layout.align();
     let claim = |used: u64| (used as u32 as usize + bytes <= RESERVE_BYTES).then(|| used + ONE_BLOCK + bytes as u64);
-    USED.fetch_update(AcqRel, Acquire, claim).map_or(null_mut(), |used| {
+    USED.try_update(AcqRel, Acquire, claim).map_or(null_mut(), |used| {
         (&raw mut RESERVE)
             .cast::<u8>()
             .map_addr(|start| (start + used as u32 as usize).next_multiple_of(layout.align()))
@@ -123,8 +123,7 @@ unsafe impl GlobalAlloc for Allocator {
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         count(-(layout.size() as isize));
         if is_reserved(block) {
-            let _ = USED
-                .fetch_update(AcqRel, Acquire, |used| Some(if used < 2 * ONE_BLOCK { 0 } else { used - ONE_BLOCK }));
+            USED.update(AcqRel, Acquire, |used| if used < 2 * ONE_BLOCK { 0 } else { used - ONE_BLOCK });
         } else {
             // SAFETY: the caller's contract.
             unsafe { System.dealloc(block, layout) }
