@@ -2,6 +2,7 @@
 
 use crate::convolution::{Case, Extent, float_types, integer_types};
 use crate::support::{Random, sweep};
+use dnnl::memory::DataType::F32;
 use dnnl::memory::Propagation;
 use dnnl::primitive::convolution::Algorithm;
 
@@ -51,5 +52,25 @@ fn backward_weights() {
         let ([input, _, output], mut case) = (float_types(random), random_case(random));
         case.batch = if random.one_in(20) { 0 } else { case.batch };
         case.check(random, target, Propagation::BackwardWeights, [input, output, input], 0.0);
+    });
+}
+
+#[test]
+fn pixels_that_share_a_set_of_the_cache() {
+    sweep(30, |random, target| {
+        let extents = [5, 7].map(|largest| Extent::random(random, largest, &[3, 3, 5])).to_vec();
+        let case = Case { batch: 1, groups: random.pick(&[512, 1024]), channels: [1, 1], extents, ..random_case(random) };
+        let propagation = random.pick(&[Propagation::ForwardInference, Propagation::BackwardData, Propagation::BackwardWeights]);
+        case.check(random, target, propagation, [F32; 3], 0.0);
+    });
+}
+
+#[test]
+fn the_gradient_between_two_single_vectors() {
+    sweep(20, |random, target| {
+        let mut extents = [4, 20].map(|largest| Extent::random(random, largest, &[3, 5])).to_vec();
+        extents[1].input += 24 * extents[1].stride;
+        let case = Case { groups: 1, channels: [target.isa.lanes(); 2], extents, ..random_case(random) };
+        case.check(random, target, Propagation::BackwardWeights, [F32; 3], 0.0);
     });
 }

@@ -355,7 +355,10 @@ impl WeightGradient {
     }
 
     fn plan(self, planner: &mut Planner) -> Result<Box<dyn Plan>> {
-        match depthwise::width(&self.shape, planner.target.isa, DataType::F32) {
+        let (shape, isa) = (&self.shape, planner.target.isa);
+        let is_direct_float = self.algorithm == Algorithm::Direct && self.input.desc.data_type() == DataType::F32;
+        let single = depthwise::single_gradient_width(shape, isa).filter(|_| is_direct_float);
+        match depthwise::width(shape, isa, DataType::F32).or(single) {
             Some(width) => depthwise::plan_gradient(self, width, planner),
             None => dense::plan_gradient(self, planner),
         }

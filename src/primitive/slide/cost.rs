@@ -140,7 +140,7 @@ impl Pass {
             + (row_line.density() - in_tile) * lost(line.capacity(width) * shape.rows);
         let inputs = planes * rows * line.capacity(line.outputs()) as f64 / line.outputs() as f64;
         // Lines that are fetched together into a full set push each other out.
-        let thrashing = 1.0 + lost(pixels(width, shape.rows)) / 2.0;
+        let thrashing = 1.0 + lost(pixels(width, shape.rows)) * if self.is_cramped(target) { 4.0 } else { 0.5 };
         FILL_CYCLES * thrashing * (inputs * lines(source) + lines(&self.views[DESTINATION]))
     }
 

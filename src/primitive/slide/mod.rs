@@ -23,7 +23,7 @@ use crate::jit::is_costly;
 use crate::kernel::window::{AXES, Arithmetic, COLUMNS, DEPTH, DESTINATION, Formula, INPUT, MEMBERS, OPERANDS};
 use crate::kernel::window::{Operation, ROWS, SOURCE, TAP, WEIGHTS};
 use crate::memory::DataType;
-use crate::runtime::{DETERMINISTIC_THREADS, Isa, LINE_BYTES, Target, outgrows_caches};
+use crate::runtime::{DETERMINISTIC_THREADS, Isa, LINE_BYTES, Target, WAY_BYTES, outgrows_caches};
 use std::ops::Range;
 use tile::{Columns, Shape};
 use tiling::{Tiling, Work, capacities};
@@ -86,6 +86,11 @@ fn keeps_order(formula: &Formula, lines: &[Line; AXES]) -> bool {
 /// Whether windows may share partial results: between passes, or between the outputs of a tile.
 fn may_share_terms(formula: &Formula, lines: &[Line; AXES]) -> bool {
     !formula.operation.has_factors() && formula.along.is_none() && !keeps_order(formula, lines)
+}
+
+/// Whether lines so many bytes apart all fall in one or two sets of the first cache.
+fn crowds(pitch: isize) -> bool {
+    pitch != 0 && pitch.unsigned_abs().is_multiple_of(WAY_BYTES / 2)
 }
 
 /// The first output's first tap, if that is inside the image for all the others too.
@@ -185,8 +190,36 @@ impl Pass {
         }
     }
 
+    /// Whether the source's pixels fall in two sets at most of a cache whose sets are too small for a tile.
+    fn is_cramped(&self, target: Target) -> bool {
+        crowds(self.views[SOURCE].steps[self.axes[COLUMNS]][INPUT]) && target.l1_bytes <= 8 * WAY_BYTES
+    }
+
+    /// Whether inputs would often leave the first cache between their uses, so that a copy repays its making.
+    fn loses_inputs(&self, target: Target) -> bool {
+        let (formula, lines) = (&self.formula, [self.line(ROWS), self.line(COLUMNS)]);
+        let step = self.views[SOURCE].steps[self.axes[COLUMNS]][INPUT];
+        // Terms for each input, or for each output if those are more.
+        let uses = |line: &Line| line.density() / line.advance()[INPUT].max(1) as f64;
+        let sets = if step.unsigned_abs().is_multiple_of(WAY_BYTES) { 1.0 } else { 2.0 };
+        let is_reused = match formula.operation {
+            Operation::Products { .. } => uses(lines[0]) * uses(lines[1]) >= 2.0 * sets,
+            operation => operation.correlates(),
+        };
+        // Every member reads the source again.
+        let is_reread = formula.mixing.is_some() && !formula.operation.correlates();
+        !formula.arithmetic.is_packed()
+            && (is_reread && crowds(step.wrapping_mul(lines[1].advance()[INPUT])) || is_reused && self.is_cramped(target))
+    }
+
+    /// Whether many tiles would each convert the same weights.
+    fn converts_weights_often(&self) -> bool {
+        let pixels = self.lines[ROWS].outputs().saturating_mul(self.lines[COLUMNS].outputs());
+        self.views[WEIGHTS].data_type != DataType::F32 && pixels >= 64
+    }
+
     /// Sends the tensors that kernels cannot use as they are through buffers.
-    fn stage(&mut self, isa: Isa, lanes: usize, channels: usize) {
+    fn stage(&mut self, target: Target, lanes: usize, channels: usize) {
         for index in (0..self.views.len()).filter(|_| self.formula.along.is_none()) {
             let view = &self.views[index];
             let is_in_loop =
@@ -195,14 +228,11 @@ impl Pass {
             let is_narrow = self.formula.arithmetic == Arithmetic::Bytes || self.formula.arithmetic.is_packed();
             let is_broadcast = view.lane_step() == 0 && !(is_narrow && is_in_loop);
             let is_spread = channels > 1 && !is_broadcast && !view.has_adjacent_channels();
-            // Every member reads the source again, which pixels that share a few sets of the cache do not last for.
-            let pitch = view.steps[self.axes[COLUMNS]][INPUT].wrapping_mul(self.line(COLUMNS).advance()[INPUT]);
-            let is_reread = self.formula.mixing.is_some() && !self.formula.operation.correlates();
-            let is_crowded = is_reread && pitch != 0 && pitch % 2048 == 0 && !self.formula.arithmetic.is_packed();
             let is_unfit = (2..lanes).contains(&view.block())
                 || is_spread && (index < OPERANDS || view.is_spatial())
-                || index == SOURCE && is_crowded
-                || is_in_loop && is_costly(isa, view.data_type);
+                || index == SOURCE && self.loses_inputs(target)
+                || index == WEIGHTS && !is_narrow && self.converts_weights_often()
+                || is_in_loop && is_costly(target.isa, view.data_type);
             if view.slot.is_present() && !self.is_buffer(index) && is_unfit {
                 let is_kept = match self.formula.arithmetic {
                     Arithmetic::Bytes => true,
@@ -252,7 +282,7 @@ impl Job {
         let members = std::mem::replace(&mut extents[MEMBERS], channels);
 
         let mut passes = self.passes();
-        passes.iter_mut().for_each(|pass| pass.stage(target.isa, lanes, channels));
+        passes.iter_mut().for_each(|pass| pass.stage(target, lanes, channels));
         let cycles = cost::choose_shapes(&mut passes, planner, lanes, channels) / lanes as f64;
         let group = lanes * passes[0].shape.vectors;
         let views = passes.iter().flat_map(|pass| pass.views.iter().chain(pass.outer.iter().flatten()));

@@ -5,7 +5,7 @@ mod gradient;
 mod single;
 
 pub use gradient::plan_gradient;
-pub use single::{is_single, plan_single};
+pub use single::{is_single, plan_single, single_gradient_width};
 
 use super::{Correlation, Pass, Shape, WeightsLayout, weights_axis};
 use crate::error::Result;

@@ -7,7 +7,7 @@ use crate::kernel::window::{Formula, INPUT, MEMBERS, OUTPUT, Operation, SOURCE, 
 use crate::memory::DataType;
 use crate::primitive::conversion::Conversions;
 use crate::primitive::convolution::weights_axis::{IN, OUT};
-use crate::primitive::convolution::{Correlation, Pass};
+use crate::primitive::convolution::{Correlation, Pass, Shape};
 use crate::primitive::slide::{Job, View, image_view, is_regular, step};
 use crate::primitive::{Plan, Planner};
 use crate::runtime::{Isa, LINE_BYTES};
@@ -28,6 +28,12 @@ pub fn is_single(job: &Correlation, isa: Isa) -> bool {
         && has_even_channels
         && is_regular(input, 1, 1)
         && is_regular(weights, OUT, 1)
+}
+
+/// As [`super::width`], for a weight gradient between two vectors of channels whose rows are long and have taps.
+pub fn single_gradient_width(shape: &Shape, isa: Isa) -> Option<usize> {
+    let is_single = (shape.groups, shape.in_channels, shape.out_channels) == (1, isa.lanes(), isa.lanes());
+    (is_single && shape.axes[2].kernel >= 3 && shape.axes[2].output >= 24).then_some(isa.lanes())
 }
 
 pub fn plan_single(job: Correlation, mut conversions: Conversions, planner: &mut Planner) -> Result<Box<dyn Plan>> {
