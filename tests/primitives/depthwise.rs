@@ -59,8 +59,10 @@ fn backward_weights() {
 fn pixels_that_share_a_set_of_the_cache() {
     sweep(30, |random, target| {
         let extents = [5, 7].map(|largest| Extent::random(random, largest, &[3, 3, 5])).to_vec();
-        let case = Case { batch: 1, groups: random.pick(&[512, 1024]), channels: [1, 1], extents, ..random_case(random) };
-        let propagation = random.pick(&[Propagation::ForwardInference, Propagation::BackwardData, Propagation::BackwardWeights]);
+        let case =
+            Case { batch: 1, groups: random.pick(&[512, 1024]), channels: [1, 1], extents, ..random_case(random) };
+        let propagation =
+            random.pick(&[Propagation::ForwardInference, Propagation::BackwardData, Propagation::BackwardWeights]);
         case.check(random, target, propagation, [F32; 3], 0.0);
     });
 }

@@ -108,6 +108,12 @@ impl Walk {
     }
 }
 
+/// Whether tiles can use lines faster than the processor fetches them unasked. With vectors narrower than a line they
+/// cannot, and asking for lines that come in order only holds them up.
+pub fn outruns_fetching(isa: Isa) -> bool {
+    isa.lanes() * size_of::<f32>() >= LINE_BYTES
+}
+
 /// A tensor that the end of a tile reads or writes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Stream {

@@ -209,7 +209,8 @@ impl Pass {
         // Every member reads the source again.
         let is_reread = formula.mixing.is_some() && !formula.operation.correlates();
         !formula.arithmetic.is_packed()
-            && (is_reread && crowds(step.wrapping_mul(lines[1].advance()[INPUT])) || is_reused && self.is_cramped(target))
+            && (is_reread && crowds(step.wrapping_mul(lines[1].advance()[INPUT]))
+                || is_reused && self.is_cramped(target))
     }
 
     /// Whether many tiles would each convert the same weights.

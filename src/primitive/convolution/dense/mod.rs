@@ -41,7 +41,7 @@ pub fn plan(mut job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>
 }
 
 pub fn weights_layout(job: &Correlation, isa: Isa) -> WeightsLayout {
-    phases::weights_layout(job).unwrap_or_else(|| weights::packed_layout(isa, product(job, isa), job.channels().1))
+    phases::weights_layout(job, isa).unwrap_or_else(|| weights::packed_layout(isa, product(job, isa), job.channels().1))
 }
 
 pub fn gradient_layout(job: &WeightGradient, isa: Isa) -> WeightsLayout {

@@ -2,9 +2,11 @@
 
 use super::super::weights_axis::{DEPTH, GROUP, HEIGHT, IN, OUT, WIDTH};
 use super::super::{Correlation, Pass, WeightsLayout};
+use super::weights::widest_panel;
 use crate::error::Result;
 use crate::memory::MemoryDesc;
 use crate::primitive::geometry::Axis;
+use crate::runtime::Isa;
 
 /// The phases along the width, if they all have the same taps and can fill vectors.
 fn phases(job: &Correlation) -> Option<usize> {
@@ -15,8 +17,8 @@ fn phases(job: &Correlation) -> Option<usize> {
 }
 
 /// Panels of phases.
-pub fn weights_layout(job: &Correlation) -> Option<WeightsLayout> {
-    let panel = 1 << phases(job)?.trailing_zeros().min(6);
+pub fn weights_layout(job: &Correlation, isa: Isa) -> Option<WeightsLayout> {
+    let panel = widest_panel(isa).min(1 << phases(job)?.trailing_zeros());
     Some(WeightsLayout { order: [GROUP, OUT, DEPTH, HEIGHT, WIDTH, IN], blocks: vec![(WIDTH, panel)] })
 }
 

@@ -7,7 +7,7 @@ use super::sweep::{self, HEIGHT, PIXEL_AXES, Pixel, Sweep, WIDTH, has_pixel_stri
 use super::weights;
 use super::winograd::Choice;
 use crate::error::Result;
-use crate::kernel::gemm::{MAX_ROWS, Product, Walk, unrolled};
+use crate::kernel::gemm::{MAX_ROWS, Product, Walk, outruns_fetching, unrolled};
 use crate::memory::{DataType, MemoryDesc};
 use crate::primitive::conversion::Conversions;
 use crate::primitive::convolution::{Algorithm, Correlation, depthwise, weights_axis};
@@ -188,7 +188,8 @@ impl DensePlan {
         let pixels: usize = self.sweeps.iter().map(Sweep::positions).product();
         // Taps start again for each chunk, which takes back part of the gain.
         let most = FEW_PIXELS / self.job.shape.taps().min(3);
-        self.by_channels() && pixels <= most && self.job.weights.desc.size() > self.target.l2_bytes / 2
+        let is_large = self.job.weights.desc.size() > self.target.l2_bytes / 2;
+        self.by_channels() && outruns_fetching(self.target.isa) && pixels <= most && is_large
     }
 
     fn reads_in_place(&self) -> bool {

@@ -9,7 +9,7 @@ use super::sweep::{HEIGHT, PIXEL_AXES, Pixel, WIDTH, combinations, dot, union};
 use super::weights::lanes_for;
 use crate::error::Result;
 use crate::jit::Kernel;
-use crate::kernel::gemm::{Call, Gemm, RowRun, Stream, Tap, Tiles};
+use crate::kernel::gemm::{Call, Gemm, RowRun, Stream, Tap, Tiles, outruns_fetching};
 use crate::memory::MemoryDesc;
 use crate::primitive::convolution::weights_axis;
 use crate::runtime::{Isa, LINE_BYTES, heap};
@@ -305,6 +305,7 @@ impl Builder<'_> {
         let runs = RowRun::join((0..weight_rows.len()).map(row), self.all_taps(phase));
         let row_tiles =
             weight_rows.len().div_ceil(plan.product.most_rows(plan.target.isa, plan.columns.div_ceil(lanes)));
+        let fetches = !plan.staged.is_present() && outruns_fetching(plan.target.isa);
         let kernels = |columns: usize| {
             let in_stream = |(stream, desc): (usize, &&MemoryDesc)| {
                 desc.data_type().bytes(plan.columns * self.position_steps(stream)[WIDTH])
@@ -317,7 +318,7 @@ impl Builder<'_> {
                 right_type: plan.product.left_type(),
                 right_vectors: (0..columns).step_by(lanes).map(|column| column * size_of::<f32>()).collect(),
                 right_is_padded: plan.staged.is_present(),
-                lines_across: if plan.staged.is_present() { 0 } else { (4 * columns).div_ceil(64 * row_tiles) },
+                lines_across: if fetches { (4 * columns).div_ceil(LINE_BYTES * row_tiles) } else { 0 },
                 rows_adjoin: self.position_steps(0)[WIDTH] > 1
                     && by_channel[0].iter().copied().eq(0..weight_rows.len()),
                 batch_steps: [0, plan.columns * size_of::<f32>()].into_iter().chain(in_streams).collect(),

@@ -15,9 +15,14 @@ pub fn lanes_for(isa: Isa, columns: usize) -> usize {
     columns.clamp(4, isa.lanes()).next_power_of_two()
 }
 
+/// The columns of the register tile that suits most problems.
+pub fn widest_panel(isa: Isa) -> usize {
+    isa.registers() / 8 * isa.lanes()
+}
+
 /// Panels as wide as a register tile, each read from start to end, such as `Ohwi16o` or `OhwI64o4i`.
 pub fn packed_layout(isa: Isa, product: Product, outputs: usize) -> WeightsLayout {
-    let (lanes, widest) = (lanes_for(isa, outputs), isa.registers() / 8);
+    let (lanes, widest) = (lanes_for(isa, outputs), widest_panel(isa) / isa.lanes());
     let vectors = [widest, widest / 2].into_iter().find(|vectors| outputs.div_ceil(lanes).is_multiple_of(*vectors));
     let blocks = [(OUT, vectors.unwrap_or(1) * lanes), (IN, product.pack())].into_iter().filter(|block| block.1 > 1);
     WeightsLayout { order: [GROUP, OUT, DEPTH, HEIGHT, WIDTH, IN], blocks: blocks.collect() }

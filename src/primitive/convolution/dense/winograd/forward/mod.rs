@@ -47,7 +47,7 @@ impl Choice {
     pub fn best(target: Target, Setup { job, sweeps, product, .. }: &Setup) -> Option<Self> {
         let (isa, (inputs, outputs)) = (target.isa, job.channels());
         let panel = job.weights.desc.block(weights_axis::OUT);
-        let widest = isa.registers() / 8 * isa.lanes();
+        let widest = weights::widest_panel(isa);
         let columns = if panel > isa.lanes() && widest.is_multiple_of(panel) { panel } else { widest };
         let (is_shared, lanes) = (job.shape.groups > 1, isa.lanes());
         let starts_on_blocks =
