@@ -47,7 +47,7 @@ pub extern "C" fn dnnl_set_cpu_isa_hints(isa_hints: dnnl_cpu_isa_hints_t) -> dnn
     boundary(|| {
         ensure!(isa_hints.name().is_some(), "{} is not an ISA hint", isa_hints.0);
         let is_first = ISA_HINTS.set_first(isa_hints.0 as usize);
-        is_first.then_some(()).ok_or_else(|| Error::Runtime("ISA hints can be set only once, before use".into()))
+        is_first.ok_or_else(|| Error::Runtime("ISA hints can be set only once, before use".into()))
     })
 }
 

@@ -86,7 +86,11 @@ fn round_off(value: Vector, bits: u32) -> Vector {
 
 /// Whether moving `data_type` takes more than two spare registers.
 pub fn is_costly(isa: Isa, data_type: DataType) -> bool {
-    SmallFloat::of(data_type).is_some() && (data_type != DataType::F16 || isa == Isa::Sse41)
+    match data_type {
+        DataType::F16 => isa == Isa::Sse41,
+        DataType::E8M0 => true,
+        _ => SmallFloat::of(data_type).is_some(),
+    }
 }
 
 impl Asm {

@@ -26,7 +26,7 @@ fn row_runs(data_type: DataType, rows: &[Address], first: usize, columns: usize,
 
 /// Four rows of bytes at the start of each quarter, and the bytes from one row to the next there.
 fn byte_runs(rows: &[Address], columns: usize) -> (Vec<Run>, usize) {
-    let pitch = if rows.windows(2).all(|pair| pair[0] + columns == pair[1]) { columns } else { 4 };
+    let pitch = if rows.array_windows().all(|&[row, next]| row + columns == next) { columns } else { 4 };
     let byte = |place: usize| {
         let (row, column) = (place % 16 / pitch, place % 16 % pitch);
         rows.get(place / 16 * 4 + row).filter(|_| row < 4 && column < columns).map(|&start| start + column)

@@ -232,6 +232,11 @@ impl MemoryDesc {
         }
     }
 
+    /// This tensor, row-major if it was `any`.
+    pub fn or_plain(&self) -> Result<Self> {
+        if self.is_any() { Self::plain(self.dims(), self.data_type) } else { Ok(self.clone()) }
+    }
+
     /// The same layout, counted in elements of another type.
     pub fn with_type(&self, data_type: DataType) -> Self {
         if self.is_zero() { Self::ZERO } else { Self { data_type, ..self.clone() } }

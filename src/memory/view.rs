@@ -108,9 +108,9 @@ impl MemoryDesc {
         }
         ensure!(axes.clone().all(|axis| self.dims[axis] == self.padded_dims[axis]), "a padded axis must stay as it is");
         let moving: Dims = axes.clone().filter(|&axis| self.dims[axis] != 1).collect();
-        for pair in moving.windows(2) {
-            let adjacent = self.strides[pair[0]] == self.strides[pair[1]] * self.outer_extent(pair[1]).max(1);
-            ensure!(adjacent && self.block(pair[0]) == 1, "axes {pair:?} are not adjacent in memory");
+        for pair @ &[outer, inner] in moving.array_windows() {
+            let adjacent = self.strides[outer] == self.strides[inner] * self.outer_extent(inner).max(1);
+            ensure!(adjacent && self.block(outer) == 1, "axes {pair:?} are not adjacent in memory");
         }
         Ok(())
     }

@@ -42,7 +42,7 @@ pub fn ensure_mapping(bytes: usize) -> Result<()> {
         let pages = libc::mmap(null_mut(), bytes, access, kind, -1, 0);
         pages != libc::MAP_FAILED && libc::munmap(pages, bytes) == 0
     };
-    is_mapped.then_some(()).ok_or(Error::OutOfMemory)
+    is_mapped.ok_or(Error::OutOfMemory)
 }
 
 #[cold]

@@ -3,10 +3,10 @@
 mod affinity;
 mod buffer;
 mod cache;
-mod caches;
 mod float_mode;
 mod fork;
 pub mod heap;
+mod hierarchy;
 mod isa;
 mod openmp;
 mod pool;
@@ -21,8 +21,8 @@ pub mod verbose;
 
 pub use buffer::{Buffer, with_scratch};
 pub use cache::Cache;
-pub use caches::{LINE_BYTES, WAY_BYTES, bandwidth, odd_lines, spread};
 pub use float_mode::raises_invalid;
+pub use hierarchy::{LINE_BYTES, WAY_BYTES, bandwidth, odd_lines, spread};
 pub use isa::Isa;
 pub use processor::cache_bytes;
 pub use rounds::in_rounds;

@@ -246,7 +246,7 @@ impl<'a> Emitter<'a> {
         let stays = |&tensor: &usize| program.loops[axis].1[tensor] == Stride::Fixed(0) && !program.tile.verbatim;
         for tensor in (SOURCE..program.types.len()).filter(stays) {
             for lanes in self.vectors(tensor, counts).into_iter().flatten() {
-                let regular = |step| lanes.windows(2).all(|pair| pair[1] - pair[0] == step);
+                let regular = |step| lanes.array_windows().all(|[lane, next]| next - lane == step);
                 let one_move = regular(0) || regular(1) && lanes.len().is_power_of_two();
                 let is_cheap = program.types[tensor] == DataType::F32 && one_move;
                 if !is_cheap && program.types[tensor].bits() > 4 && self.find_staged(tensor, &lanes).is_none() {

@@ -2,8 +2,9 @@
 
 use super::shape::{Arrangement, LINE, Slices};
 use super::{Axis, Extra, LEADER, Outline, Shape, volume};
+use crate::jit::is_costly;
 use crate::memory::DataType;
-use crate::runtime::{Isa, Target, outgrows_caches};
+use crate::runtime::{Target, outgrows_caches};
 
 /// The most floats that a tile keeps on the stack for one value or one transposed tensor.
 const WIDEST: usize = 1024;
@@ -87,10 +88,7 @@ impl Chooser<'_> {
     /// The shape of a tile that has all the rows.
     fn arrange(&self) -> Shape {
         let (lanes, rows) = (self.target.isa.lanes(), &self.rows);
-        // These conversions take many registers.
-        let is_costly = self.types.iter().any(|&each| {
-            each.bits() == 8 && !each.is_integer() || (self.target.isa, each) == (Isa::Sse41, DataType::F16)
-        });
+        let is_costly = self.types.iter().any(|&each| is_costly(self.target.isa, each));
         let mut shape = Shape {
             types: self.types.to_vec(),
             outline: self.outline,

@@ -36,9 +36,9 @@ pub struct Bundling {
 impl Bundling {
     pub fn new(spans: &[Span], size: usize) -> Self {
         let mut taps = indices(spans.iter().flat_map(|span| &span.terms), TAP);
-        let mut neighbours = spans.iter().flat_map(|span| span.terms.windows(2));
-        let neighbours = neighbours.find(|terms| terms[0][OUTPUT] == terms[1][OUTPUT]);
-        let step = neighbours.map_or(1, |terms| terms[1][INPUT] - terms[0][INPUT]);
+        let mut neighbours = spans.iter().flat_map(|span| span.terms.array_windows());
+        let neighbours = neighbours.find(|[term, next]| term[OUTPUT] == next[OUTPUT]);
+        let step = neighbours.map_or(1, |[term, next]| next[INPUT] - term[INPUT]);
         if step < 0 {
             taps.reverse();
         }

@@ -50,8 +50,8 @@ fn along_row<'a>(
             continue;
         };
         let group: Vec<_> = waiting.extract_if(.., |window| window.1.contains(&pivot)).collect();
-        for pair in leading.windows(2).rev() {
-            merge(cursor, &totals[place(&totals, pair[0])].1, &totals[place(&totals, pair[1])].1, None);
+        for &[input, next] in leading.array_windows().rev() {
+            merge(cursor, &totals[place(&totals, input)].1, &totals[place(&totals, next)].1, None);
         }
         let (mut after, mut reached) = (None::<Vector>, pivot);
         for (index, (output, inputs)) in group.iter().enumerate() {

@@ -103,7 +103,7 @@ impl super::Problem for Problem {
         );
         self.describe(planner, shape);
         let [source, destination] = self.resolve_images(&shape, planner.target.isa)?;
-        let bias = if self.bias.is_any() { self.bias.like(&MemoryDesc::ZERO)? } else { self.bias.clone() };
+        let bias = self.bias.or_plain()?;
         let (tensors, forward) = ([source, destination, bias], Layer::forward(planner.attributes));
         let layer = match (self.propagation, fused::position(&planner.attributes.post_ops)) {
             (Propagation::BackwardWeights, _) => return self.plan_gradient(planner, shape, tensors),

@@ -1,7 +1,7 @@
 //! Deformable convolution. The taps of a block of pixels are sampled into an image in which no two windows overlap,
 //! and an ordinary convolution runs on that.
 
-use super::{neighbours, or_channels_last, or_plain, read_float};
+use super::{neighbours, or_channels_last, read_float};
 use crate::error::Result;
 use crate::jit::Kernel;
 use crate::kernel::sample::{Neighbours, Point, Sampler};
@@ -91,7 +91,7 @@ impl DeformableConvolution {
         let destination = MemoryDesc::with_layout(&dims, destination.data_type(), &strides, destination.blocks(), 0)?;
         let (strides, zeros) = (kernel.iter().map(|&taps| taps as isize).collect(), Spatial::from_iter([0, 0]));
         let window = Window { strides, dilations: zeros.clone(), padding_before: zeros.clone(), padding_after: zeros };
-        let bias = or_plain(&self.bias)?.without_offset();
+        let bias = self.bias.or_plain()?.without_offset();
         Ok(convolution::Problem {
             source,
             weights: weights.without_offset(),
@@ -137,10 +137,10 @@ impl Problem for DeformableConvolution {
         self.window.describe(planner);
 
         let mut source = planner.tensor_input(Argument::SOURCE, &or_channels_last(&self.source)?);
-        let mut offsets = planner.tensor_input(Argument::SOURCE_1, &or_plain(&self.offsets)?);
-        let mut mask = planner.tensor_input(Argument::SOURCE_2, &or_plain(&self.mask)?);
+        let mut offsets = planner.tensor_input(Argument::SOURCE_1, &self.offsets.or_plain()?);
+        let mut mask = planner.tensor_input(Argument::SOURCE_2, &self.mask.or_plain()?);
         let mut destination = planner.tensor_output(Argument::DESTINATION, &or_channels_last(&self.destination)?);
-        let bias = planner.input(Argument::BIAS, &or_plain(&self.bias)?);
+        let bias = planner.input(Argument::BIAS, &self.bias.or_plain()?);
         let floats = MemoryDesc::channels_last(to, DataType::F32)?;
         let probe = self.of_samples(1, &MemoryDesc::any(self.weights.dims(), self.weights.data_type())?, &floats)?;
         let packed = crate::primitive::Descriptor::new(&probe, &Attributes::default(), target)?;

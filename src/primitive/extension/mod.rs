@@ -27,11 +27,6 @@ fn or_channels_last(desc: &MemoryDesc) -> Result<MemoryDesc> {
     if desc.is_any() { MemoryDesc::channels_last(desc.dims(), desc.data_type()) } else { Ok(desc.clone()) }
 }
 
-/// `desc`, or if that is `any`, its shape in row-major order.
-fn or_plain(desc: &MemoryDesc) -> Result<MemoryDesc> {
-    if desc.is_any() { desc.like(&MemoryDesc::ZERO) } else { Ok(desc.clone()) }
-}
-
 /// The dense layout with the channels last, unless `desc` has that layout and this type already.
 fn unless_channels_last(desc: &MemoryDesc, data_type: DataType) -> Result<Option<MemoryDesc>> {
     let wanted = MemoryDesc::channels_last(desc.dims(), data_type)?;

@@ -1,6 +1,6 @@
 //! Pooling of regions of interest to a fixed size.
 
-use super::{or_channels_last, or_plain, read_float, unless_channels_last};
+use super::{or_channels_last, read_float, unless_channels_last};
 use crate::ensure;
 use crate::error::{Error, Result};
 use crate::jit::Kernel;
@@ -59,7 +59,7 @@ impl Problem for RegionPooling {
             ensure!(f64::from_bits(scale).is_finite(), "the spatial scale is not finite");
         }
         let mut source = planner.tensor_input(Argument::SOURCE, &or_channels_last(&self.source)?);
-        let mut regions = planner.tensor_input(Argument::SOURCE_1, &or_plain(&self.regions)?);
+        let mut regions = planner.tensor_input(Argument::SOURCE_1, &self.regions.or_plain()?);
         let mut destination = planner.tensor_output(Argument::DESTINATION, &or_channels_last(&self.destination)?);
         if planner.outputs_are_empty() {
             return Ok(Box::new(NoWork));

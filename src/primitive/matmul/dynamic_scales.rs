@@ -31,7 +31,7 @@ pub fn plan(planner: &mut Planner, shape: &Quantization, output: &mut Tensor) ->
     };
     let scales = View::quantization(planner.scales(Argument::DESTINATION, &dims)?, shape, &dims)?;
     let desc = MemoryDesc::plain(&dims, DataType::F32)?;
-    let destination = std::mem::replace(output, Tensor { slot: planner.scratch(desc.size()), desc });
+    let destination = std::mem::replace(output, planner.tensor_scratch(desc));
     let (mut nest, count) = (Nest::new(planner), output.desc.elements() / group);
     let (grouped, column) =
         (MemoryDesc::plain(&[count, group], DataType::F32)?, MemoryDesc::plain(&[count, 1], DataType::F32)?);

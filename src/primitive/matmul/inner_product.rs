@@ -1,7 +1,7 @@
 //! The inner product in each direction, as a product of tensors that are flattened to matrices.
 
 use super::job::{Job, constant};
-use super::{best_weights, check_types, or_plain};
+use super::{best_weights, check_types};
 use crate::ensure;
 use crate::error::Result;
 use crate::kernel::epilogue::Epilogue;
@@ -54,7 +54,7 @@ impl Flattening {
             return Ok(Tensor { desc, ..tensor });
         }
         let desc = self.plain(&tensor.desc)?;
-        let copy = Tensor { slot: planner.scratch(desc.size()), desc };
+        let copy = planner.tensor_scratch(desc);
         let (to, from) = if is_output { (&tensor, &copy) } else { (&copy, &tensor) };
         nest.add(planner, to.desc.dims(), vec![to.clone().into(), from.clone().into()], &Epilogue::default())?;
         nest.zero_padding(planner, to)?;
@@ -84,7 +84,7 @@ impl InnerProduct {
     /// The flattening, and the source and the weights with `any` resolved. The weights lead, being the larger.
     fn layouts(&self, planner: &Planner) -> Result<(Flattening, [MemoryDesc; 2])> {
         let given = [&self.weights, &self.source].into_iter().find(|desc| !desc.is_any());
-        let flattening = Flattening::of(&or_plain(given.unwrap_or(&self.source))?);
+        let flattening = Flattening::of(&given.unwrap_or(&self.source).or_plain()?);
         let source = if self.source.is_any() { flattening.plain(&self.source)? } else { self.source.clone() };
         let weights = match self.weights.is_any() {
             // Training reads the weights in both orders and updates them, and plain ones serve all three.
@@ -107,7 +107,7 @@ impl Problem for InnerProduct {
         self.check()?;
         planner.kind(Kind::InnerProduct, self.propagation);
         let (flattening, [source, weights]) = self.layouts(planner)?;
-        let (bias, destination) = (or_plain(&self.bias)?, or_plain(&self.destination)?);
+        let (bias, destination) = (self.bias.or_plain()?, self.destination.or_plain()?);
         let (mut before, mut after) = (Nest::new(planner), Nest::new(planner));
         let mut matrix = |planner: &mut Planner, argument: Argument, desc: &MemoryDesc| match argument {
             A::DIFF_SOURCE | A::DIFF_WEIGHTS => {

@@ -10,7 +10,7 @@ use crate::kernel::gemm::{MAX_STREAMS, Product};
 use crate::memory::{DataType, Dims, Eltwise, EltwiseAlgorithm, FpMath, MemoryDesc};
 use crate::primitive::fusion::{Fusion, Tensor};
 use crate::primitive::nest::{Indexing, Nest, View};
-use crate::primitive::{NoWork, Plan, Planner, Slot};
+use crate::primitive::{NoWork, Plan, Planner};
 
 /// `output = epilogue(left * right)`. All tensors have one rank, and the last two axes are the matrices'.
 pub struct Job {
@@ -28,22 +28,23 @@ pub fn computed(
     mut inputs: Vec<View>,
     epilogue: &Epilogue,
 ) -> Result<View> {
-    let result = Tensor { slot: planner.scratch(wanted.size()), desc: wanted };
+    let result = planner.tensor_scratch(wanted);
     inputs.insert(0, result.clone().into());
     nest.add(planner, result.desc.dims(), inputs, epilogue)?;
     nest.zero_padding(planner, &result)?;
     Ok(result.into())
 }
 
-/// A tensor that reads as zero everywhere.
-fn zeros() -> Result<View> {
-    Ok(Tensor { slot: Slot::ABSENT, desc: MemoryDesc::plain(&[1], DataType::F32)? }.into())
-}
-
 /// A tensor of `dims` that `nest` fills with `value`.
 pub fn constant(planner: &mut Planner, nest: &mut Nest, dims: &[usize], value: f32) -> Result<View> {
     let add = Step::Eltwise(Eltwise::new(EltwiseAlgorithm::Linear, 1.0, value));
-    computed(planner, nest, MemoryDesc::plain(dims, DataType::F32)?, vec![zeros()?], &Epilogue(vec![add]))
+    computed(
+        planner,
+        nest,
+        MemoryDesc::plain(dims, DataType::F32)?,
+        vec![View::zeros(DataType::F32)?],
+        &Epilogue(vec![add]),
+    )
 }
 
 /// Gives scales or zero points whole bytes, and no groups but along the axis `depth` of a tensor of `dims`.
@@ -128,8 +129,8 @@ impl Job {
             && self.fusion.operands.iter().chain([&self.output]).all(is_streamed);
         if self.depth() == 0 || !fuses {
             let desc = MemoryDesc::plain(&dims, if is_integer { DataType::S32 } else { DataType::F32 })?;
-            let sums = Tensor { slot: planner.scratch(desc.size()), desc };
-            let source = if self.depth() == 0 { zeros()? } else { sums.clone().into() };
+            let sums = planner.tensor_scratch(desc);
+            let source = if self.depth() == 0 { View::zeros(DataType::F32)? } else { sums.clone().into() };
             let (output, fusion) = (std::mem::replace(&mut self.output, sums), std::mem::take(&mut self.fusion));
             after.add_fused(planner, &dims, output.clone().into(), source, fusion)?;
             after.zero_padding(planner, &output)?;

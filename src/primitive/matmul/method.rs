@@ -1,7 +1,7 @@
 //! Chooses a product's kernel, its tile, what is staged and which way round it runs, by estimated cycles.
 
 use super::shape::{Axis, COLUMNS, DEPTH, Factor, Matrix, ROWS, Shape};
-use crate::jit;
+use crate::jit::is_costly;
 use crate::kernel::gemm::thin::Order;
 use crate::kernel::gemm::{CALL_CYCLES, MAX_ROWS, Product, TILE_CYCLES, Tiles};
 use crate::memory::DataType;
@@ -37,11 +37,6 @@ pub struct Method {
 pub fn integer_product(isa: Isa, left: DataType, right: DataType, has_shifts: bool) -> Product {
     // A shift of the whole left factor, which also makes s8 unsigned, is made up for by sums of the columns.
     Product::choose(isa, if left.bits() == 8 { DataType::U8 } else { DataType::S8 }, right, has_shifts)
-}
-
-/// Whether loading a vector of this type takes many instructions and registers, as scales in e8m0 also do.
-fn is_costly(isa: Isa, data_type: DataType) -> bool {
-    jit::is_costly(isa, data_type) || data_type == DataType::E8M0
 }
 
 struct Estimator<'a> {

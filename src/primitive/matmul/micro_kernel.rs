@@ -149,7 +149,7 @@ impl Settings {
                     Step::Sum { operand: add(Operand::Output, self.output.clone()), scale, zero_point }
                 }
                 PostOp::Binary { algorithm, operand, condition: None } => {
-                    let desc = super::or_plain(operand)?;
+                    let desc = operand.or_plain()?;
                     let fits = desc.rank() == 2
                         && desc.dims().iter().zip(self.sums.dims()).all(|(own, full)| [1, *full].contains(own));
                     ensure!(fits, "{desc:?} does not broadcast to {:?}", self.sums);

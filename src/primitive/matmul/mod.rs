@@ -69,10 +69,6 @@ fn best_weights(isa: Isa, attributes: &Attributes, source: DataType, weights: &M
     packed(isa, dims, data_type, if data_type.bits() == 4 { 8 } else { product.pack() })
 }
 
-fn or_plain(desc: &MemoryDesc) -> Result<MemoryDesc> {
-    if desc.is_any() { desc.like(&MemoryDesc::ZERO) } else { Ok(desc.clone()) }
-}
-
 fn check_types<'a>(descs: impl IntoIterator<Item = &'a MemoryDesc>) -> Result<()> {
     descs.into_iter().try_for_each(|desc| {
         ensure_served!(desc.data_type().bits() <= 32, "a matrix product on {:?}", desc.data_type());
@@ -164,10 +160,10 @@ impl Problem for Matmul {
             true => best_weights(planner.target.isa, planner.attributes, self.source.data_type(), &self.weights)?,
             false => self.weights.clone(),
         };
-        let source = planner.tensor_input(Argument::SOURCE, &or_plain(&self.source)?);
+        let source = planner.tensor_input(Argument::SOURCE, &self.source.or_plain()?);
         let weights = planner.tensor_input(Argument::WEIGHTS, &weights);
-        let bias = planner.tensor_input(Argument::BIAS, &or_plain(&self.bias)?);
-        let destination = planner.tensor_output(Argument::DESTINATION, &or_plain(&self.destination)?);
+        let bias = planner.tensor_input(Argument::BIAS, &self.bias.or_plain()?);
+        let destination = planner.tensor_output(Argument::DESTINATION, &self.destination.or_plain()?);
 
         if [&self.source, &self.weights, &self.bias, &self.destination].iter().any(|desc| desc.has_runtime_values()) {
             return self.defer(planner, &destination);

@@ -40,9 +40,9 @@ struct Multiplication {
 
 pub fn plan(problem: &Matmul, planner: &mut Planner) -> Result<Box<dyn Plan>> {
     planner.accept([Feature::Sparse]);
-    let source = planner.tensor_input(Argument::SOURCE, &super::or_plain(&problem.source)?);
-    let weights = planner.tensor_input(Argument::WEIGHTS, &super::or_plain(&problem.weights)?);
-    let mut output = planner.tensor_output(Argument::DESTINATION, &super::or_plain(&problem.destination)?);
+    let source = planner.tensor_input(Argument::SOURCE, &problem.source.or_plain()?);
+    let weights = planner.tensor_input(Argument::WEIGHTS, &problem.weights.or_plain()?);
+    let mut output = planner.tensor_output(Argument::DESTINATION, &problem.destination.or_plain()?);
     let line_axis = usize::from(source.desc.is_strided());
     let (sparse, mut dense) = if line_axis == 0 { (source, weights) } else { (weights, source) };
     let Format::Sparse(encoding) = sparse.desc.format() else {

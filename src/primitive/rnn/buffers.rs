@@ -238,7 +238,7 @@ impl<'a> Copies<'a> {
         }
         let desc =
             MemoryDesc::plain(&[1, self.stack.directions, self.stack.steps, self.stack.batch, 1, 1], DataType::F32)?;
-        let buffer = Tensor { slot: planner.scratch(desc.size()), desc };
+        let buffer = planner.tensor_scratch(desc);
         for direction in 0..self.stack.directions {
             let to = buffer.part(DIRECTION, direction..direction + 1)?;
             let from = self.in_order(self.sequence(ATTENTION, &buffer, direction)?, direction);

@@ -80,7 +80,7 @@ impl Stack {
         if !is_costly && (is_read_once || desc.same_layout(&panels)) {
             return Ok(weights);
         }
-        let tensor = Tensor { slot: planner.scratch(panels.size()), desc: panels };
+        let tensor = planner.tensor_scratch(panels);
         copies.nest.add(
             planner,
             desc.dims(),

@@ -182,7 +182,8 @@ impl Pass {
         };
         // Overlapping orders the terms of a sum by the tiles, which depend on the threads.
         let is_free = operation != Operation::Sum || !planner.attributes.deterministic;
-        let may_overlap = may_share_terms(&self.formula, &self.lines)
+        // A pass of several has a part of a window that shares its terms already.
+        let may_overlap = (self.shared != [false; 2] || may_share_terms(&self.formula, &self.lines))
             && is_free
             && shape.vectors <= 4
             && self.line(COLUMNS).axis.kernel > 1;

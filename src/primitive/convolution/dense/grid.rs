@@ -128,6 +128,9 @@ impl Grid {
             if wanted - self.share_before(low) < self.share_before(high) - wanted { low } else { high }
         };
         self.cuts = [0].into_iter().chain((1..parts).map(cut)).chain([units]).collect();
-        self.cuts.windows(2).map(|pair| self.share_before(pair[1]) - self.share_before(pair[0])).fold(0.0, f64::max)
+        self.cuts
+            .array_windows()
+            .map(|&[start, end]| self.share_before(end) - self.share_before(start))
+            .fold(0.0, f64::max)
     }
 }

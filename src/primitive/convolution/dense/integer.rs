@@ -62,7 +62,7 @@ pub fn plan(mut job: Correlation, planner: &mut Planner) -> Result<Box<dyn Plan>
     if is_shifted {
         let (groups, [depth, height, width]) = (job.shape.groups, job.shape.axes.map(|axis| axis.kernel));
         let mut scratch = |dims: [usize; 5], data_type| {
-            MemoryDesc::channels_last(&dims, data_type).map(|desc| Tensor { slot: planner.scratch(desc.size()), desc })
+            MemoryDesc::channels_last(&dims, data_type).map(|desc| planner.tensor_scratch(desc))
         };
         let input = scratch([1, groups * inputs, depth, height, width], DataType::U8)?;
         let output = scratch([1, groups * outputs, 1, 1, 1], DataType::S32)?;

@@ -18,7 +18,7 @@ fn phases(job: &Correlation) -> Option<usize> {
 
 /// Panels of phases.
 pub fn weights_layout(job: &Correlation, isa: Isa) -> Option<WeightsLayout> {
-    let panel = widest_panel(isa).min(1 << phases(job)?.trailing_zeros());
+    let panel = widest_panel(isa).min(phases(job)?.isolate_lowest_one());
     Some(WeightsLayout { order: [GROUP, OUT, DEPTH, HEIGHT, WIDTH, IN], blocks: vec![(WIDTH, panel)] })
 }
 

@@ -13,11 +13,10 @@ use crate::error::Result;
 use crate::memory::{Argument, DataType, MemoryDesc, PostOp, Propagation};
 use crate::primitive::conversion::Conversions;
 use crate::primitive::geometry::{Axis, Window};
-use crate::primitive::{Execution, Feature, NoWork, Operation, Plan, Planner, Slot};
-use crate::runtime::parallel;
+use crate::primitive::{Execution, Feature, NoWork, Operation, Plan, Planner, Slot, try_parallel};
 use schedule::Schedule;
 use stage::{Side, Stage};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 /// Where the depthwise convolution is among the post-ops, if there is one.
 pub fn position(post_ops: &[PostOp]) -> Option<usize> {
@@ -146,14 +145,6 @@ impl Plan for Arc<Fused> {
 
 impl Operation for Arc<Fused> {
     fn execute(&self, run: &Execution) -> Result<()> {
-        self.conversions.around(run, || {
-            let failure = OnceLock::new();
-            parallel(self.schedule.parts, |part| {
-                if let Err(error) = self.run_part(run, part) {
-                    failure.get_or_init(|| error);
-                }
-            });
-            failure.into_inner().map_or(Ok(()), Err)
-        })
+        self.conversions.around(run, || try_parallel(self.schedule.parts, |part| self.run_part(run, part)))
     }
 }

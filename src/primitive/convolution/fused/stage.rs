@@ -2,10 +2,10 @@
 
 use super::schedule::{Piece, Schedule};
 use crate::error::Result;
-use crate::memory::{Argument, Attributes, DataType, Dims, MAX_POST_OPS, MemoryDesc, Propagation};
+use crate::memory::{Argument, Attributes, DataType, Dims, MemoryDesc, Propagation};
 use crate::primitive::conversion::Conversions;
 use crate::primitive::convolution::{Algorithm, Correlation, WeightsLayout, weights_axis};
-use crate::primitive::fusion::Tensor;
+use crate::primitive::fusion::{MOST_TENSORS, Tensor};
 use crate::primitive::geometry::Axis;
 use crate::primitive::{Execution, Kind, Nested, Plan, Planner, Problem, Slot};
 use crate::runtime::Isa;
@@ -20,8 +20,6 @@ const ROW: usize = 3;
 const INPUT: usize = 0;
 const WEIGHTS: usize = 1;
 const OUTPUT: usize = 2;
-/// Two for each post-op, and room for the rest.
-const MOST_TENSORS: usize = 2 * MAX_POST_OPS + 16;
 
 /// What a layer does with the ring.
 #[derive(Clone, Copy, PartialEq)]

@@ -38,7 +38,7 @@ impl Interpolation {
             let wanted = in_vectors(given.dims())?;
             conversions.output(planner, &mut weights, wanted)?;
         }
-        Ok(Self { isa, scheme, sums: Tensor { slot: planner.scratch(desc.size()), desc }, weights })
+        Ok(Self { isa, scheme, sums: planner.tensor_scratch(desc), weights })
     }
 
     pub fn kernel(&self) -> Result<Kernel> {
