@@ -26,5 +26,5 @@ pub use hierarchy::{LINE_BYTES, WAY_BYTES, bandwidth, odd_lines, spread};
 pub use isa::Isa;
 pub use processor::cache_bytes;
 pub use rounds::in_rounds;
-pub use target::{DETERMINISTIC_THREADS, Target, outgrows_caches};
+pub use target::{DETERMINISTIC_THREADS, Target};
 pub use threads::{even_size, max_threads, parallel, set_max_threads, share};

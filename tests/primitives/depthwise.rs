@@ -5,6 +5,7 @@ use crate::support::{Random, sweep};
 use dnnl::memory::DataType::F32;
 use dnnl::memory::Propagation;
 use dnnl::primitive::convolution::Algorithm;
+use dnnl::runtime::Target;
 
 fn random_case(random: &mut Random) -> Case {
     let (largest, kernels): (&[usize], &[usize]) = random.pick(&[
@@ -74,5 +75,18 @@ fn the_gradient_between_two_single_vectors() {
         extents[1].input += 24 * extents[1].stride;
         let case = Case { groups: 1, channels: [target.isa.lanes(); 2], extents, ..random_case(random) };
         case.check(random, target, Propagation::BackwardWeights, [F32; 3], 0.0);
+    });
+}
+
+/// Their inputs are fetched ahead.
+#[test]
+fn images_larger_than_the_caches() {
+    sweep(12, |random, target| {
+        let stride = random.size(1..=2);
+        let extent = |input| Extent { input, kernel: 3, stride, dilation: 0, before: 1, after: 1 };
+        let (groups, extents) = (random.pick(&[32, 48]), vec![extent(40 * stride), extent(70 * stride)]);
+        let case =
+            Case { batch: 1, groups, channels: [1, 1], extents, transposed: false, algorithm: Algorithm::Direct };
+        case.check(random, Target { l2_bytes: 16 << 10, ..target }, Propagation::ForwardInference, [F32; 3], 0.0);
     });
 }

@@ -291,7 +291,8 @@ fn one_image_keeps_many_threads_busy() {
     let outline = Outline { folds: 2, sweeps: true, own_tensors: 1, ..Outline::default() };
     let axis = |extent, stride| vec![Axis { extent, strides: vec![stride] }];
     for (threads, channels, pixels) in [(16, 3, 50_176), (16, 256, 784), (64, 64, 12_544), (64, 96, 3_136)] {
-        let target = Target { isa: Isa::Avx512, threads, l1_bytes: 48 << 10, l2_bytes: 1 << 20 };
+        let target =
+            Target { isa: Isa::Avx512, threads, l1_bytes: 48 << 10, l2_bytes: 1 << 20, last_cache_bytes: 32 << 20 };
         for [channel_stride, pixel_stride] in [[pixels as isize, 1], [1, channels as isize]] {
             let covers =
                 Cover::choose(target, outline, &[F32], axis(channels, channel_stride), axis(pixels, pixel_stride));

@@ -4,7 +4,7 @@ use super::shape::{Arrangement, LINE, Slices};
 use super::{Axis, Extra, LEADER, Outline, Shape, volume};
 use crate::jit::is_costly;
 use crate::memory::DataType;
-use crate::runtime::{Target, outgrows_caches};
+use crate::runtime::Target;
 
 /// The most floats that a tile keeps on the stack for one value or one transposed tensor.
 const WIDEST: usize = 1024;
@@ -247,7 +247,7 @@ impl Chooser<'_> {
         let is_final = !self.outline.stashes || stash_floats > 0;
         let bytes: usize = in_order().map(|tensor| self.types[tensor].size()).sum();
         // A second input crowds the caches as well.
-        let is_large = outgrows_caches(elements.saturating_mul(bytes.max(8) / 2), target.threads);
+        let is_large = target.outgrows_caches(elements.saturating_mul(bytes.max(8) / 2), target.threads);
         let streamed = in_order().find(streams).filter(|_| is_final && shape.transposed.is_empty() && is_large);
         let is_far = elements.saturating_mul(bytes) > 4 * target.threads * target.l2_bytes;
         let is_small = shape.rows.extent * shape.count * bytes <= target.l2_bytes / 2;

@@ -1,7 +1,9 @@
 //! Reading and writing the vectors of a tile.
 
 use super::registers::Registers;
-use super::{AXES, Arithmetic, Band, COLUMNS, DESTINATION, Position, ROWS, SOURCE, Span, Tensor, WEIGHTS, Window};
+use super::{
+    AXES, Arithmetic, Band, COLUMNS, DESTINATION, INPUT, Position, ROWS, SOURCE, Span, Tensor, WEIGHTS, Window,
+};
 use super::{distance, record};
 use crate::jit::{Address, Asm, Bits, Variable, Vector};
 use crate::memory::DataType;
@@ -61,13 +63,15 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Asks for an input for each output of a tile, `lead` bytes on from it. Strides must be 1.
+    /// Asks for the inputs between this tile's origin and those of its neighbours, `lead` bytes on from each.
     pub fn prefetch(&self, span: &Span, lead: isize) {
         let vectors_in_line = LINE_BYTES.div_ceil(self.window.lanes * self.window.tensors[SOURCE].data_type.size());
-        for (row, &output) in (0..self.band.rows).flat_map(|row| span.outputs.iter().map(move |output| (row, output))) {
+        let (rows, pitch) = (self.band.row_advance[INPUT], self.window.tensors[SOURCE].steps[ROWS][INPUT]);
+        for (row, input) in (0..rows).flat_map(|row| (0..span.advance[INPUT]).map(move |input| (row, input))) {
             for vector in (0..self.vectors()).step_by(vectors_in_line) {
-                let spot = Spot { vector, row, column: [output, 0, 0] };
-                self.with_address(SOURCE, spot, |address| self.asm.prefetch_far(address.offset(lead)));
+                let (spot, bytes) =
+                    (Spot { vector, row: 0, column: [input, 0, 0] }, lead.wrapping_add(pitch.wrapping_mul(row)));
+                self.with_address(SOURCE, spot, |address| self.asm.prefetch_far(address.offset(bytes)));
             }
         }
     }

@@ -11,7 +11,7 @@ use crate::primitive::conversion::Conversions;
 use crate::primitive::fusion::Tensor;
 use crate::primitive::reorder::Reorder;
 use crate::primitive::{Execution, Kind, Nested, NoWork, Operation, Plan, Planner, Problem, Slot, try_parallel};
-use crate::runtime::{Isa, outgrows_caches, share};
+use crate::runtime::{Target, share};
 use crossbeam::utils::CachePadded;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -35,7 +35,7 @@ pub struct RegionPooling {
 
 #[derive(Clone)]
 struct Regions {
-    isa: Isa,
+    target: Target,
     sampling: RegionSampling,
     conversions: Conversions,
     source: Tensor,
@@ -77,7 +77,7 @@ impl Problem for RegionPooling {
             Ok((slot, planner.nest_each(parts, copy, &Attributes::default())?))
         });
         Ok(Box::new(Regions {
-            isa: target.isa,
+            target,
             sampling: self.sampling,
             detour: detour.transpose()?,
             samples: planner.scratch_each(parts, to[2] * to[3] * size_of::<Point>()),
@@ -217,12 +217,13 @@ impl Plan for Regions {
     fn build(&self) -> Result<Box<dyn Operation>> {
         let image_pitches = (self.sampling != RegionSampling::Bilinear).then(|| self.pitches());
         let channels = self.source.desc.dims()[1];
-        let kernel =
-            |streams| Kernel::new(self.isa, &Sampler { channels, output_pitch: 4 * channels, image_pitches, streams });
+        let kernel = |streams| {
+            Kernel::new(self.target.isa, &Sampler { channels, output_pitch: 4 * channels, image_pitches, streams })
+        };
         let may_stream = self.detour.is_none()
-            && channels.is_multiple_of(self.isa.lanes())
-            && outgrows_caches(self.destination.desc.size(), self.parts);
-        Ok(Box::new((self.clone(), Twins::new(may_stream.then_some(4 * self.isa.lanes()), kernel)?)))
+            && channels.is_multiple_of(self.target.isa.lanes())
+            && self.target.outgrows_caches(self.destination.desc.size(), self.parts);
+        Ok(Box::new((self.clone(), Twins::new(may_stream.then_some(4 * self.target.isa.lanes()), kernel)?)))
     }
 }
 

@@ -24,6 +24,8 @@ pub struct Blocking {
     pub strip: usize,
     /// Matrices along the last batch axis that one call of a kernel goes through.
     pub matrices: usize,
+    /// The caches hold little of the right factor.
+    pub is_in_memory: bool,
 }
 
 impl Blocking {
@@ -72,7 +74,18 @@ impl Blocking {
         } else {
             1
         };
-        Self { heights, tiles, panels, parts, block: [block_tiles, block_panels, block_depth], strip, matrices }
+        let right_bytes = shape.right.values.data_type.bytes(depth * columns);
+        let is_in_memory = target.outgrows_caches(right_bytes / 2, parts[ROWS] * parts[COLUMNS]);
+        Self {
+            heights,
+            tiles,
+            panels,
+            parts,
+            block: [block_tiles, block_panels, block_depth],
+            strip,
+            matrices,
+            is_in_memory,
+        }
     }
 
     /// The first row of a tile.

@@ -11,7 +11,6 @@ use crate::kernel::gemm::MAX_STREAMS;
 use crate::kernel::gemm::thin::{self, Array, Order, Thin};
 use crate::kernel::map::{Loop, Map, SOURCE};
 use crate::memory::DataType;
-use crate::runtime::outgrows_caches;
 
 pub struct ThinKernels {
     /// For each height: a kernel for each width, and the epilogue.
@@ -37,8 +36,6 @@ impl Kernels for ThinKernels {
             data_type: matrix.data_type,
             strides: [COLUMNS, DEPTH].map(|axis| matrix.axes[axis].outer),
         };
-        let bytes = right.data_type.bytes(shape.sizes[COLUMNS] * shape.sizes[DEPTH]);
-        let is_in_memory = outgrows_caches(bytes / 2, blocking.parts.iter().product());
         let thin = |rows: usize, columns: usize| Thin {
             order,
             product: method.product,
@@ -55,7 +52,7 @@ impl Kernels for ThinKernels {
                 (Order::Across, false) if rows <= 2 => right.bytes_along(DEPTH, cell.min(8)),
                 (Order::Across | Order::Words, true) if rows <= 2 && right.axes[COLUMNS].block > 1 => 1024,
                 // A cell of a column is too short a run for the processor's own prefetching to reach memory in time.
-                (Order::Along, false) if is_in_memory => right.bytes_along(COLUMNS, width),
+                (Order::Along, false) if blocking.is_in_memory => right.bytes_along(COLUMNS, width),
                 _ => 0,
             },
             scales: shape.right.scales.as_ref().map(array),

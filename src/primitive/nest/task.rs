@@ -10,7 +10,7 @@ use crate::kernel::streaming::Twins;
 use crate::memory::DataType;
 use crate::primitive::fusion::{MOST_TENSORS, Tensor};
 use crate::primitive::{Execution, Operation, Slot};
-use crate::runtime::{Isa, LINE_BYTES, Target, outgrows_caches, parallel, share};
+use crate::runtime::{Isa, LINE_BYTES, Target, parallel, share};
 
 /// Adjacent elements that stay with one thread, so that threads share few cache lines and no byte.
 const GRAIN: usize = 32;
@@ -68,7 +68,7 @@ impl Task {
         best.map(|(depth, grain, _)| (depth, grain))
     }
 
-    fn build(&self, isa: Isa, parts: usize) -> Result<Job> {
+    fn build(&self, target: Target, parts: usize) -> Result<Job> {
         let in_bytes = |offsets: &[isize], times: usize| -> Vec<isize> {
             offsets.iter().zip(&self.types).map(|(&offset, &each)| bytes(each, offset * times as isize)).collect()
         };
@@ -83,9 +83,9 @@ impl Task {
             let typical = length.min(length * outer.iter().map(extent).product::<usize>() / parts);
             share = Some(Share { grain, rest: length % grain, typical });
         }
-        let map = |streams| Map::with_hints(isa, &self.types, &loops, &self.epilogue, Hints { share, streams });
+        let map = |streams| Map::with_hints(target.isa, &self.types, &loops, &self.epilogue, Hints { share, streams });
         let written = self.types[DESTINATION].bytes(self.piece.loops.iter().map(extent).product());
-        let streams = outgrows_caches(written, parts) && can_stream(self.types[DESTINATION], &self.piece.loops);
+        let streams = target.outgrows_caches(written, parts) && can_stream(self.types[DESTINATION], &self.piece.loops);
         let (items, grain) = (shared.iter().map(|each| each.0).product(), share.map_or(1, |share| share.grain));
         Ok(Job { maps: Twins::new(streams.then_some(LINE_BYTES), map)?, starts, shared, items, grain, length })
     }
@@ -165,7 +165,7 @@ impl Stages {
     pub fn new(target: Target, stages: &[Vec<Task>]) -> Result<Self> {
         let build = |tasks: &Vec<Task>| {
             let parts = target.threads_for(tasks.iter().map(|task| task.cycles(target.isa)).sum());
-            Ok((parts, tasks.iter().map(|task| task.build(target.isa, parts)).collect::<Result<_>>()?))
+            Ok((parts, tasks.iter().map(|task| task.build(target, parts)).collect::<Result<_>>()?))
         };
         stages.iter().filter(|tasks| !tasks.is_empty()).map(build).collect::<Result<_>>().map(Self)
     }

@@ -15,7 +15,7 @@ const LATENCY: f64 = 4.0;
 const FILL_CYCLES: f64 = 1.5;
 
 /// Gives all passes tiles of the same number of vectors, and returns their cycles for a vector of outputs.
-pub fn choose_shapes(passes: &mut [Pass], planner: &Planner, lanes: usize, channels: usize) -> f64 {
+pub fn choose_shapes(passes: &mut [Pass], planner: &Planner, [lanes, channels]: [usize; 2], is_in_memory: bool) -> f64 {
     let candidates = [1, 2, 4, 8].into_iter().filter(|&vectors| vectors == 1 || vectors * lanes < channels + lanes);
     // Packed products load a whole group into one register.
     let most = if passes[0].formula.arithmetic.is_packed() { 4 / passes[0].views[SOURCE].data_type.size() } else { 8 };
@@ -25,7 +25,8 @@ pub fn choose_shapes(passes: &mut [Pass], planner: &Planner, lanes: usize, chann
         // The last group has fewer vectors to keep the processor busy with.
         let (whole, used) =
             (channels.next_multiple_of(lanes * vectors) as f64, channels.next_multiple_of(lanes) as f64);
-        Some((best.iter().map(|best| best.1).sum::<f64>() * (whole + 3.0 * used) / (4.0 * used), best))
+        let waiting = if is_in_memory && passes[passes.len() - 1].leaves_gaps(shape) { 1.5 } else { 1.0 };
+        Some((waiting * best.iter().map(|best| best.1).sum::<f64>() * (whole + 3.0 * used) / (4.0 * used), best))
     });
     let (cycles, best) = estimates.min_by(|left, right| left.0.total_cmp(&right.0)).expect("one vector always fits");
     for (pass, (shape, _)) in passes.iter_mut().zip(best) {

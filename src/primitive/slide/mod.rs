@@ -11,6 +11,7 @@ mod planar;
 mod separable;
 mod tile;
 mod tiling;
+mod traffic;
 mod view;
 
 pub use execution::Sweep;
@@ -19,11 +20,10 @@ pub use view::{View, image_view, is_regular, step};
 
 use super::multiples::least_common_multiple;
 use super::{Planner, Slot};
-use crate::jit::is_costly;
 use crate::kernel::window::{AXES, Arithmetic, COLUMNS, DEPTH, DESTINATION, Formula, INPUT, MEMBERS, OPERANDS};
 use crate::kernel::window::{Operation, ROWS, SOURCE, TAP, WEIGHTS};
 use crate::memory::DataType;
-use crate::runtime::{DETERMINISTIC_THREADS, Isa, LINE_BYTES, Target, WAY_BYTES, outgrows_caches};
+use crate::runtime::{DETERMINISTIC_THREADS, Isa, Target};
 use std::ops::Range;
 use tile::{Columns, Shape};
 use tiling::{Tiling, Work, capacities};
@@ -88,11 +88,6 @@ fn may_share_terms(formula: &Formula, lines: &[Line; AXES]) -> bool {
     !formula.operation.has_factors() && formula.along.is_none() && !keeps_order(formula, lines)
 }
 
-/// Whether lines so many bytes apart all fall in one or two sets of the first cache.
-fn crowds(pitch: isize) -> bool {
-    pitch != 0 && pitch.unsigned_abs().is_multiple_of(WAY_BYTES / 2)
-}
-
 /// The first output's first tap, if that is inside the image for all the others too.
 fn tap_of_every_output(line: &Line) -> Option<usize> {
     let (axis, tap) = (&line.axis, line.run(0).at[TAP] as usize);
@@ -147,30 +142,6 @@ impl Pass {
         }
     }
 
-    /// Whether each group writes whole cache lines of a destination that nothing reads, if that starts on a line.
-    fn can_stream(&self, isa: Isa) -> bool {
-        let (view, lanes) = (&self.views[DESTINATION], self.shape.lanes);
-        let mut steps = view.steps.iter().flatten().copied().chain([view.channel(lanes * self.shape.vectors)]);
-        let is_read = self.views.iter().filter(|other| other.slot == view.slot).count() > 1;
-        let is_direct = self.is_written(DESTINATION) && !self.is_buffer(DESTINATION) && self.formula.along.is_none();
-        (view.data_type, lanes) == (DataType::F32, isa.lanes())
-            && (view.block() == 1 || view.block() * size_of::<f32>() >= LINE_BYTES)
-            && steps.all(|step| step % LINE_BYTES as isize == 0)
-            && is_direct
-            && !is_read
-    }
-
-    /// The processor cannot follow one group of channels through main memory, so a box of a few rows fetches the next.
-    fn fetch_ahead(&mut self, tiling: &mut Tiling) {
-        const BOX_ROWS: usize = 4;
-        let is_dense = [ROWS, COLUMNS].iter().all(|&axis| self.axes[axis] == axis && self.lines[axis].axis.stride == 1);
-        if is_dense && !self.is_buffer(SOURCE) {
-            tiling.sizes[ROWS] = tiling.sizes[ROWS].min(BOX_ROWS.next_multiple_of(self.shape.rows));
-            let rows = self.lines[ROWS].capacity(tiling.sizes[ROWS]);
-            self.lead = Some(self.views[SOURCE].steps[ROWS][INPUT].wrapping_mul(rows as isize));
-        }
-    }
-
     /// Where one group of floats fills a vector, each member is broadcast from memory rather than picked from its lane.
     fn broadcast_members(&mut self) {
         let fills_vector = self.formula.mixing.is_some_and(|mixing| mixing.width == self.shape.lanes);
@@ -186,63 +157,6 @@ impl Pass {
             match &self.outer[index] {
                 None if view.block() == self.shape.lanes && self.formula.arithmetic != Arithmetic::Bytes => {}
                 outer => planner.zero_padding(outer.as_ref().unwrap_or(view).slot),
-            }
-        }
-    }
-
-    /// Whether the source's pixels fall in two sets at most of a cache whose sets are too small for a tile.
-    fn is_cramped(&self, target: Target) -> bool {
-        crowds(self.views[SOURCE].steps[self.axes[COLUMNS]][INPUT]) && target.l1_bytes <= 8 * WAY_BYTES
-    }
-
-    /// Whether inputs would often leave the first cache between their uses, so that a copy repays its making.
-    fn loses_inputs(&self, target: Target) -> bool {
-        let (formula, lines) = (&self.formula, [self.line(ROWS), self.line(COLUMNS)]);
-        let step = self.views[SOURCE].steps[self.axes[COLUMNS]][INPUT];
-        // Terms for each input, or for each output if those are more.
-        let uses = |line: &Line| line.density() / line.advance()[INPUT].max(1) as f64;
-        let sets = if step.unsigned_abs().is_multiple_of(WAY_BYTES) { 1.0 } else { 2.0 };
-        let is_reused = match formula.operation {
-            Operation::Products { .. } => uses(lines[0]) * uses(lines[1]) >= 2.0 * sets,
-            operation => operation.correlates(),
-        };
-        // Every member reads the source again.
-        let is_reread = formula.mixing.is_some() && !formula.operation.correlates();
-        !formula.arithmetic.is_packed()
-            && (is_reread && crowds(step.wrapping_mul(lines[1].advance()[INPUT]))
-                || is_reused && self.is_cramped(target))
-    }
-
-    /// Whether many tiles would each convert the same weights.
-    fn converts_weights_often(&self) -> bool {
-        let pixels = self.lines[ROWS].outputs().saturating_mul(self.lines[COLUMNS].outputs());
-        self.views[WEIGHTS].data_type != DataType::F32 && pixels >= 64
-    }
-
-    /// Sends the tensors that kernels cannot use as they are through buffers.
-    fn stage(&mut self, target: Target, lanes: usize, channels: usize) {
-        for index in (0..self.views.len()).filter(|_| self.formula.along.is_none()) {
-            let view = &self.views[index];
-            let is_in_loop =
-                index == SOURCE || index == if self.formula.operation.correlates() { DESTINATION } else { WEIGHTS };
-            // Only arithmetic on whole lanes can load one value for all channels.
-            let is_narrow = self.formula.arithmetic == Arithmetic::Bytes || self.formula.arithmetic.is_packed();
-            let is_broadcast = view.lane_step() == 0 && !(is_narrow && is_in_loop);
-            let is_spread = channels > 1 && !is_broadcast && !view.has_adjacent_channels();
-            let is_unfit = (2..lanes).contains(&view.block())
-                || is_spread && (index < OPERANDS || view.is_spatial())
-                || index == SOURCE && self.loses_inputs(target)
-                || index == WEIGHTS && !is_narrow && self.converts_weights_often()
-                || is_in_loop && is_costly(target.isa, view.data_type);
-            if view.slot.is_present() && !self.is_buffer(index) && is_unfit {
-                let is_kept = match self.formula.arithmetic {
-                    Arithmetic::Bytes => true,
-                    Arithmetic::Quads | Arithmetic::Pairs if index == SOURCE || index == WEIGHTS => true,
-                    _ => view.data_type == DataType::S32,
-                };
-                let data_type = if is_kept { view.data_type } else { DataType::F32 };
-                let buffer = view.buffer(data_type, lanes, &[[1; 3]; AXES]).0;
-                self.outer[index] = Some(std::mem::replace(&mut self.views[index], buffer));
             }
         }
     }
@@ -284,7 +198,11 @@ impl Job {
 
         let mut passes = self.passes();
         passes.iter_mut().for_each(|pass| pass.stage(target, lanes, channels));
-        let cycles = cost::choose_shapes(&mut passes, planner, lanes, channels) / lanes as f64;
+        let results = (batch * members) as f64 * extents.iter().map(|&extent| extent as f64).product::<f64>();
+        let bytes = (results * passes[0].views[SOURCE].data_type.size() as f64) as usize;
+        // The tile sets the order of some sums, so this ignores the threads.
+        let is_in_memory = bytes > 8 * target.l2_bytes;
+        let cycles = cost::choose_shapes(&mut passes, planner, [lanes, channels], is_in_memory) / lanes as f64;
         let group = lanes * passes[0].shape.vectors;
         let views = passes.iter().flat_map(|pass| pass.views.iter().chain(pass.outer.iter().flatten()));
         let block = views.map(View::block).fold(group, usize::max);
@@ -300,7 +218,6 @@ impl Job {
             sizes[MEMBERS] = units[MEMBERS];
         }
 
-        let results = (batch * members) as f64 * extents.iter().map(|&extent| extent as f64).product::<f64>();
         let total = cycles * results;
         let fixed = correlates && planner.attributes.deterministic;
         let threads =
@@ -310,7 +227,6 @@ impl Job {
             tiling =
                 Work { passes: &passes, target: Target { threads, ..target }, batch, cycles }.tiling(tiling, units);
         }
-        let bytes = (results * passes[0].views[SOURCE].data_type.size() as f64) as usize;
         let is_far = bytes / threads > 4 * target.l2_bytes;
         if let ([pass], true) = (&mut passes[..], is_far && !channels_outside && !correlates && !is_along) {
             pass.fetch_ahead(&mut tiling);
@@ -330,7 +246,7 @@ impl Job {
             parts,
             packed_weights,
             shares_strides: !channels_outside && !correlates,
-            is_large: outgrows_caches((results * size_of::<f32>() as f64) as usize, parts),
+            is_large: target.outgrows_caches((results * size_of::<f32>() as f64) as usize, parts),
         }
     }
 }

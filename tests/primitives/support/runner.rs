@@ -16,8 +16,18 @@ pub fn targets() -> Vec<Target> {
     let is_named = |isa: &Isa, name: &str| name == isa.name() || name == format!("{isa:?}").to_lowercase();
     let isas =
         Isa::available().filter(|isa| wanted.is_empty() || wanted.split(',').any(|name| is_named(isa, name.trim())));
-    let machines = [(1, 32 << 10, 1 << 20), (2, 48 << 10, 512 << 10), (7, 8 << 10, 32 << 10)];
-    let with = |isa| machines.map(|(threads, l1_bytes, l2_bytes)| Target { isa, threads, l1_bytes, l2_bytes });
+    // The last has caches so small that small problems are cut up, fetched ahead and streamed.
+    let machines =
+        [(1, 32 << 10, 1 << 20, 32 << 20), (2, 48 << 10, 512 << 10, 32 << 20), (7, 8 << 10, 32 << 10, 1 << 10)];
+    let with = |isa| {
+        machines.map(|(threads, l1_bytes, l2_bytes, last_cache_bytes)| Target {
+            isa,
+            threads,
+            l1_bytes,
+            l2_bytes,
+            last_cache_bytes,
+        })
+    };
     let targets: Vec<_> = isas.flat_map(with).collect();
     assert!(!targets.is_empty(), "OXIDNN_TEST_ISA={wanted} names no available ISA");
     targets
