@@ -3,6 +3,7 @@
 import ctypes
 import multiprocessing
 import os
+import resource
 import shutil
 import struct
 import subprocess
@@ -110,9 +111,9 @@ def pooling(source, result, taps, before, after):
     return [call("pooling_forward", "forward_training", *shared, None), call("pooling_backward", *shared, HINT, None)]
 
 
-def weight_gradient(source, weights, result, strides, padding, dilations=(0, 0), layout="acdb"):
+def weight_gradient(source, weights, result, strides, padding, dilations=(0, 0), layout="acdb", after=None):
     source, result = (Tensor(dims, "f32", layout) for dims in (source, result))
-    shared = source, Tensor(weights, "f32", "any"), None, result, strides, dilations, padding, padding
+    shared = source, Tensor(weights, "f32", "any"), None, result, strides, dilations, padding, after or padding
     forward = call("convolution_forward", "forward_training", "convolution_direct", *shared, None)
     return [forward, call("convolution_backward_weights", "convolution_direct", *shared, HINT, None)]
 
@@ -174,6 +175,42 @@ def create_in_a_shortage(path, name, isa):
 def test_a_plan_larger_than_the_reserve_does_not_end_the_process(our_prefix, name, isa):
     status = in_a_new_process(create_in_a_shortage, our_prefix / "lib/libdnnl.so.3", name, isa)
     assert status in (raw.dnnl_success, raw.dnnl_out_of_memory)
+
+
+def forward(kind, source, weights, result, strides, before, after, layout):
+    tensors = Tensor(source, "f32", layout), Tensor(weights, "f32", "any"), None, Tensor(result, "f32", layout)
+    return [call(f"{kind}_forward", INFERENCE, f"{kind}_direct", *tensors, strides, (0, 0), before, after, None)]
+
+
+ROW = (1 << 26) + 1
+MODEST_PLANS = {
+    "long rows": forward(
+        "convolution", (2, 513, 6, ROW), (1, 513, 1, 1), (2, 1, 7, ROW + 1), (1, 1), (0, 1), (1, 0), "abcd"
+    ),
+    "idle phases": forward(
+        "deconvolution", (2, 31, 512, 3), (37, 31, 3, 3), (2, 37, 2093565, 8), (4097, 3), (2, 0), (3, 1), "acdb"
+    ),
+    "rows of taps": weight_gradient(
+        (2, 29, 1 << 20, 4095), (1, 29, 1024, 3), (2, 1, 1048065, 4094), (1, 1), (0, 1), after=(512, 0)
+    )[1:],
+}
+
+
+def create_without_a_heap(path, name, isa):
+    """A thread that finds no room for a heap takes a page for each allocation, so their number counts too."""
+    library, spare = Library(path), 60 << 20
+    library.call("set_max_cpu_isa", f"cpu_isa_{isa}")
+    threading.stack_size(1 << 20)
+    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + spare, resource.RLIM_INFINITY))
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(library.create_within, MODEST_PLANS[name], spare).result()
+
+
+@pytest.mark.parametrize("name", MODEST_PLANS)
+@pytest.mark.parametrize("isa", ["sse41", "avx2"])
+def test_the_plan_of_a_vast_convolution_is_modest(our_prefix, name, isa):
+    assert in_a_new_process(create_without_a_heap, our_prefix / "lib/libdnnl.so.3", name, isa) == raw.dnnl_success
 
 
 def test_a_blob_of_a_descriptor_that_cannot_exist_is_invalid(our_prefix):

@@ -1,11 +1,14 @@
 //! Tables that tell the GEMM kernel where the rows of its tiles are.
 
+use std::iter::repeat_n;
+
 use arrayvec::ArrayVec;
+use smallvec::SmallVec;
 
 use super::MAX_ROWS;
 
 /// Where a row is: first in `left`, in bytes, and then for each row map of the streams, in elements.
-pub type Offsets = Vec<isize>;
+pub type Offsets = SmallVec<isize, 3>;
 
 /// Bytes to add to each input.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,8 +29,8 @@ pub struct RowRun<T> {
 
 impl<T: Clone> RowRun<T> {
     /// The fewest runs that hold `rows` in order.
-    pub fn join<R: AsRef<[isize]>>(rows: impl IntoIterator<Item = R>, taps: T) -> Vec<Self> {
-        let mut runs: Vec<Self> = Vec::new();
+    pub fn join<R: AsRef<[isize]>>(rows: impl IntoIterator<Item = R>, taps: T) -> SmallVec<Self, 1> {
+        let mut runs = SmallVec::<Self, 1>::new();
         for row in rows {
             let row = row.as_ref();
             if let Some(run) = runs.last_mut() {
@@ -40,7 +43,7 @@ impl<T: Clone> RowRun<T> {
                     continue;
                 }
             }
-            runs.push(Self { count: 1, first: row.to_vec(), step: vec![0; row.len()], taps: taps.clone() });
+            runs.push(Self { count: 1, first: row.into(), step: repeat_n(0, row.len()).collect(), taps: taps.clone() });
         }
         runs
     }
@@ -82,7 +85,7 @@ impl Tiles {
 
     /// Rows in a straight line, for a kernel without taps. See [`Self::cover`].
     pub fn line(count: usize, step: &[isize], most_rows: usize) -> ArrayVec<Self, 2> {
-        let run = RowRun { count, first: vec![0; step.len()], step: step.to_vec(), taps: () };
+        let run = RowRun { count, first: repeat_n(0, step.len()).collect(), step: step.into(), taps: () };
         Self::cover(&[run], most_rows, |(), ()| (), |()| Vec::new())
     }
 

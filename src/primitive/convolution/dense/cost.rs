@@ -1,5 +1,6 @@
 //! Chooses the shape of the register tile, and which way round the GEMM runs, by estimated cycles.
 
+use super::plan::MOST_PIXELS;
 use super::sweep::{HEIGHT, Pixel, Sweep, WIDTH};
 use super::weights::{self, lanes_for};
 use crate::kernel::gemm::{CALL_CYCLES, Product, TILE_CYCLES, Tiles};
@@ -127,8 +128,11 @@ pub fn choose(
 
     let width = sweeps[WIDTH].positions();
     let rows_adjoin = |strides: &Pixel<usize>| strides[HEIGHT] * sweeps[HEIGHT].period == strides[WIDTH] * width;
-    let has_planes =
-        sweeps[WIDTH].period == 1 && sweeps[HEIGHT].positions() > 1 && strides[1..].iter().all(rows_adjoin);
+    // A plane's blocks are whole rows.
+    let has_planes = width <= MOST_PIXELS
+        && sweeps[WIDTH].period == 1
+        && sweeps[HEIGHT].positions() > 1
+        && strides[1..].iter().all(rows_adjoin);
     let lines = [
         (Orientation::Channels, outputs, true),
         (Orientation::Row, width, product == Product::Float),

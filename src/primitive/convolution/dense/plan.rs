@@ -15,7 +15,7 @@ use crate::primitive::{Plan, Planner, Slot};
 use crate::runtime::{Target, bandwidth};
 
 /// The most pixels in a block, which bounds its tables.
-const MOST_PIXELS: usize = 2048;
+pub const MOST_PIXELS: usize = 2048;
 
 /// Up to this many steps, a tap costs more to start than skipping the padding along the width saves.
 const SHORT_DEPTH: usize = 28;

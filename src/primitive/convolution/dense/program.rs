@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::cost::Orientation;
 use super::plan::DensePlan;
 use super::sweep::{HEIGHT, PIXEL_AXES, Pixel, WIDTH, combinations, dot, union};
@@ -58,7 +60,7 @@ impl Invocation {
 pub struct Stage {
     pub invocations: Arc<[Invocation]>,
     /// Bytes from the block's start in the image, and then in each stream.
-    pub offsets: Vec<usize>,
+    pub offsets: SmallVec<usize, 3>,
     /// Tiles of pixels that follow each other, if pixels are columns.
     pub batch: usize,
 }
@@ -130,7 +132,7 @@ impl Builder<'_> {
 
         let mut stages = Vec::new();
         // A long stride leaves most phases without taps, and those of one size have the same kernels.
-        let mut idle: Option<(Pixel<usize>, Arc<[Invocation]>)> = None;
+        let mut idle: Vec<(Pixel<usize>, Arc<[Invocation]>)> = Vec::new();
         let phases = plan.sweeps.each_ref().map(|sweep| (0..sweep.phases.len()).collect::<Vec<_>>());
         for phase in combinations(&phases).map(|phase| phase.map(|&phase| phase)) {
             let counts: Pixel<usize> =
@@ -139,12 +141,13 @@ impl Builder<'_> {
                 continue;
             }
             if plan.by_channels() {
+                let as_rows = || self.pixels_as_rows(block, phase, &by_channel, &weight_rows);
                 let is_idle = self.all_taps(phase).iter().any(Range::is_empty);
-                let invocations = match &idle {
-                    Some((known, invocations)) if is_idle && *known == counts => invocations.clone(),
-                    _ => self.pixels_as_rows(block, phase, &by_channel, &weight_rows)?,
+                let invocations = match idle.iter().find(|known| known.0 == counts) {
+                    Some((_, known)) if is_idle => known.clone(),
+                    _ if is_idle => idle.push_mut((counts, as_rows()?)).1.clone(),
+                    _ => as_rows()?,
                 };
-                idle = if is_idle { Some((counts, invocations.clone())) } else { idle };
                 stages.push(Stage { invocations, offsets: self.offsets(phase, [0; PIXEL_AXES]), batch: 1 });
             } else {
                 self.pixels_as_columns(counts, phase, &by_channel, &weight_rows, &mut stages)?;
@@ -162,7 +165,7 @@ impl Builder<'_> {
         std::array::from_fn(step)
     }
 
-    fn offsets(&self, phase: Pixel<usize>, position: Pixel<usize>) -> Vec<usize> {
+    fn offsets(&self, phase: Pixel<usize>, position: Pixel<usize>) -> SmallVec<usize, 3> {
         let plan = self.plan;
         let in_stream = |(stream, desc): (usize, &&MemoryDesc)| {
             desc.data_type().bytes(dot(phase, plan.strides[1 + stream]) + dot(position, self.position_steps(stream)))
