@@ -118,6 +118,15 @@ def weight_gradient(source, weights, result, strides, padding, dilations=(0, 0),
     return [forward, call("convolution_backward_weights", "convolution_direct", *shared, HINT, None)]
 
 
+def forward(kind, source, weights, result, strides, before, after, layout):
+    tensors = Tensor(source, "f32", layout), Tensor(weights, "f32", "any"), None, Tensor(result, "f32", layout)
+    return [
+        call(
+            f"{kind}_forward", INFERENCE, f"{kind}_direct", *tensors, strides, (0,) * len(strides), before, after, None
+        )
+    ]
+
+
 MILLION, PLANE = Tensor((1, 4, 1 << 20)), (4096, 4096)
 LARGE_PLANS = {
     "resampling": [
@@ -138,6 +147,19 @@ LARGE_PLANS = {
         (24573, 0, 1),
         (2, 0, 0),
         "aBcde8b",
+    ),
+    "phases": forward(
+        "deconvolution",
+        (1, 64, 2, 1024, 5),
+        (32, 64, 3, 3, 3),
+        (1, 32, 3, 8380418, 5),
+        (2, 8192, 1),
+        (0, 1, 1),
+        (2, 0, 1),
+        "abcde",
+    ),
+    "runs": weight_gradient(
+        (2, 128, 2, 4097), (8, 128, 32769, 1), (2, 8, 2, 2049), (1, 2), (49152, 0), (2, 0), "aBcd16b"
     ),
     "stride": weight_gradient((4, 2, 2, 1 << 24), (2, 2, 1, 3, 3), (4, 4, 1, 64), (2, 1 << 18), (1, 1)),
     "pixels": [
@@ -171,15 +193,10 @@ def create_in_a_shortage(path, name, isa):
 
 
 @pytest.mark.parametrize("name", LARGE_PLANS)
-@pytest.mark.parametrize("isa", ["sse41", "default"])
+@pytest.mark.parametrize("isa", ["sse41", "avx2", "default"])
 def test_a_plan_larger_than_the_reserve_does_not_end_the_process(our_prefix, name, isa):
     status = in_a_new_process(create_in_a_shortage, our_prefix / "lib/libdnnl.so.3", name, isa)
     assert status in (raw.dnnl_success, raw.dnnl_out_of_memory)
-
-
-def forward(kind, source, weights, result, strides, before, after, layout):
-    tensors = Tensor(source, "f32", layout), Tensor(weights, "f32", "any"), None, Tensor(result, "f32", layout)
-    return [call(f"{kind}_forward", INFERENCE, f"{kind}_direct", *tensors, strides, (0, 0), before, after, None)]
 
 
 ROW = (1 << 26) + 1

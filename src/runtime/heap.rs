@@ -14,6 +14,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 /// Several times what generating the largest kernel takes. Its pages cost nothing until they are used.
 const RESERVE_BYTES: usize = 32 << 20;
 const PROBE_BYTES: usize = 1 << 20;
+/// A table of this size grows without asking.
+const SMALL_BYTES: usize = 64 << 10;
 const ONE_BLOCK: u64 = 1 << 32;
 
 static mut RESERVE: [u8; RESERVE_BYTES] = [0; RESERVE_BYTES];
@@ -34,6 +36,16 @@ pub fn ensure_room(items: usize, bytes_each: usize) -> Result<()> {
     }
 }
 
+/// Makes room for so many more items in a table whose final size is not known.
+pub fn grow<T>(table: &mut Vec<T>, more: usize) -> Result<()> {
+    let capacity = 2 * (table.len() + more);
+    if table.len() + more > table.capacity() && capacity * size_of::<T>() > SMALL_BYTES {
+        ensure_room(capacity, size_of::<T>())?;
+    }
+    table.reserve(more);
+    Ok(())
+}
+
 /// Fails unless the system has so many bytes to map, whatever the allocator holds.
 pub fn ensure_mapping(bytes: usize) -> Result<()> {
     let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
@@ -45,9 +57,10 @@ pub fn ensure_mapping(bytes: usize) -> Result<()> {
     is_mapped.ok_or(Error::OutOfMemory)
 }
 
+/// The system must also make up for what the reserve has handed out.
 #[cold]
 fn probe(bytes: usize) -> Result<()> {
-    std::hint::black_box(Buffer::new(bytes)).map(drop)
+    std::hint::black_box(Buffer::new(bytes.saturating_add(USED.load(Relaxed) as u32 as usize))).map(drop)
 }
 
 thread_local! {

@@ -6,6 +6,8 @@ use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 
 use super::MAX_ROWS;
+use crate::error::Result;
+use crate::runtime::heap;
 
 /// Where a row is: first in `left`, in bytes, and then for each row map of the streams, in elements.
 pub type Offsets = SmallVec<isize, 3>;
@@ -78,15 +80,11 @@ pub struct Tiles {
 }
 
 impl Tiles {
-    /// The most that [`Self::cover`] allocates for a run with so many taps: two lists, in tables that triple as they grow.
-    pub fn room(taps: usize) -> usize {
-        6 * (size_of::<[usize; MAX_ROWS + 4]>() + taps * 2 * size_of::<Tap>())
-    }
-
     /// Rows in a straight line, for a kernel without taps. See [`Self::cover`].
     pub fn line(count: usize, step: &[isize], most_rows: usize) -> ArrayVec<Self, 2> {
         let run = RowRun { count, first: repeat_n(0, step.len()).collect(), step: step.into(), taps: () };
         Self::cover(&[run], most_rows, |(), ()| (), |()| Vec::new())
+            .expect("a line's table is too small to ask for room")
     }
 
     /// The (rows, tiles) that cover `count` rows as evenly as they can; the first may have no tiles.
@@ -104,7 +102,7 @@ impl Tiles {
         most_rows: usize,
         union: impl Fn(&T, &T) -> T,
         list: impl Fn(&T) -> Vec<Tap>,
-    ) -> ArrayVec<Self, 2> {
+    ) -> Result<ArrayVec<Self, 2>> {
         let heights = Self::heights(runs.iter().map(|run| run.count).sum(), most_rows);
         let (mut run, mut used) = (0, 0);
         let table = |(rows, count): (usize, usize)| {
@@ -126,34 +124,39 @@ impl Tiles {
                 (used, remaining) = (used + more * rows, remaining - 1 - more);
 
                 let taps: ArrayVec<&T, MAX_ROWS> = members.iter().map(|(run, _)| &run.taps).collect();
-                let bounds = lists.iter().find(|known| known.0 == taps).map(|known| known.1).unwrap_or_else(|| {
-                    let start = size_of_val(&tiles.taps[..]);
-                    tiles.add_taps(&taps, &union, &list);
-                    let bounds = [start as isize, size_of_val(&tiles.taps[..]) as isize];
-                    lists.push((taps, bounds));
-                    bounds
-                });
+                heap::grow(&mut lists, 1)?;
+                let bounds = match lists.iter().find(|known| known.0 == taps) {
+                    Some(known) => known.1,
+                    None => {
+                        let bounds = tiles.add_taps(&taps, &union, &list)?;
+                        lists.push_mut((taps, bounds)).1
+                    }
+                };
+                heap::grow(&mut tiles.records, record::step(rows, lead.first.len()))?;
                 tiles.records.extend([1 + more as isize, bounds[0], bounds[1]]);
                 for map in 0..lead.first.len() {
                     tiles.records.push(lead.step[map].wrapping_mul(rows as isize));
                     tiles.records.extend(members.iter().map(|(run, index)| run.first[map] + index * run.step[map]));
                 }
             }
-            tiles
+            Ok(tiles)
         };
         heights.into_iter().filter(|&(_, count)| count > 0).map(table).collect()
     }
 
-    /// Adds the taps of a tile whose rows each need their own.
+    /// Adds the taps of a tile whose rows each need their own, and gives the bytes at which they start and end.
     fn add_taps<T: Clone + PartialEq>(
         &mut self,
         rows: &[&T],
         union: impl Fn(&T, &T) -> T,
         list: impl Fn(&T) -> Vec<Tap>,
-    ) {
+    ) -> Result<[isize; 2]> {
         let all = rows.iter().fold(rows[0].clone(), |all, row| union(&all, row));
         let (start, mut first) = (self.taps.len(), 0);
-        self.taps.extend(list(&all));
+        let taps = list(&all);
+        heap::grow(&mut self.taps, taps.len())?;
+        heap::grow(&mut self.absences, taps.len())?;
+        self.taps.extend(taps);
         self.absences.resize(self.taps.len(), 0);
         for alike in rows.chunk_by(|left, right| left == right) {
             if *alike[0] != all {
@@ -165,5 +168,6 @@ impl Tiles {
             }
             first += alike.len();
         }
+        Ok([start, self.taps.len()].map(|taps| (taps * size_of::<Tap>()) as isize))
     }
 }

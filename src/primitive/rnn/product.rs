@@ -215,7 +215,7 @@ impl Multiply {
             let kernels = [width, 1].into_iter().take(1 + usize::from(is_ragged)).map(kernel).collect::<Result<_>>()?;
             Ok((tiles, kernels))
         };
-        let tables = Tiles::cover(&RowRun::join((0..rows * steps).map(offsets), ()), most_rows, |(), ()| (), taps);
+        let tables = Tiles::cover(&RowRun::join((0..rows * steps).map(offsets), ()), most_rows, |(), ()| (), taps)?;
         Ok(Variant { sizes: [rows, steps], width, tables: tables.into_iter().map(table).collect::<Result<_>>()? })
     }
 

@@ -31,6 +31,8 @@ pub struct Invocation {
 impl Invocation {
     /// A kernel for each table. `gemm` lacks only its rows.
     pub fn all(isa: Isa, mut gemm: Gemm, tables: impl IntoIterator<Item = Tiles>) -> Result<Vec<Self>> {
+        // A plan has these for every class of block, of channels and of phase.
+        heap::check()?;
         let row_bytes = gemm.columns.next_multiple_of(lanes_for(isa, gemm.columns)) * 4;
         let invocation = |tiles: Tiles| {
             gemm.rows = tiles.rows;
@@ -148,6 +150,7 @@ impl Builder<'_> {
                     _ if is_idle => idle.push_mut((counts, as_rows()?)).1.clone(),
                     _ => as_rows()?,
                 };
+                heap::grow(&mut stages, 1)?;
                 stages.push(Stage { invocations, offsets: self.offsets(phase, [0; PIXEL_AXES]), batch: 1 });
             } else {
                 self.pixels_as_columns(counts, phase, &by_channel, &weight_rows, &mut stages)?;
@@ -205,11 +208,9 @@ impl Builder<'_> {
         // In a small block with a long depth, the taps that tiles across two regions waste repay more kernels.
         let pixels: usize = runs.iter().map(|run| run.count).sum();
         let stretches = if depth.steps >= 64 && pixels <= 400 { stretches(runs) } else { vec![runs] };
-        let lists = runs.chunk_by(|left, right| left.taps == right.taps).count().min(pixels / 4 + 1);
-        heap::ensure_room(lists, Tiles::room(self.all_taps(phase).iter().map(Range::len).product()))?;
         let cover =
             |runs| Tiles::cover(runs, plan.product.most_rows(isa, vectors), union, |taps| self.tap_list(phase, taps));
-        let tables = stretches.into_iter().flat_map(cover);
+        let tables = stretches.into_iter().map(cover).collect::<Result<Vec<_>>>()?.into_iter().flatten();
         let tiles = pixels.div_ceil(plan.product.most_rows(isa, vectors));
         let gemm = Gemm {
             lines_ahead: if plan.fetches_weights() { depth.weights.lines_for_each(tiles) } else { 0 },
@@ -346,6 +347,7 @@ impl Builder<'_> {
                     let (mut position, column) = (start.map(|&index| index), tile * plan.columns);
                     (position[HEIGHT], position[WIDTH]) = (position[HEIGHT] + column / width, column % width);
                     let (offsets, batch) = (self.offsets(phase, position), most.min(tiles.end - tile));
+                    heap::grow(stages, 1)?;
                     stages.push(Stage { invocations: invocations.clone(), offsets, batch });
                 }
             }

@@ -31,7 +31,6 @@ impl GradientPlan {
         let ([sliding, other], isa) = (&self.sides, self.target.isa);
         let [left, right] = self.sides.each_ref().map(|side| side.view.position_steps(&side.read));
         let taps = sliding.read.each_ref().map(|sweep| sweep.phases[0].clone());
-        heap::ensure_room(taps.iter().map(Vec::len).product(), Tiles::room(0))?;
         let mut runs = Vec::new();
         for tap in combinations(&taps) {
             let in_image: usize =
@@ -48,10 +47,10 @@ impl GradientPlan {
                 WIDTH => 0..1,
                 _ => sliding.read[axis].positions_inside(tap[axis].offset, block[axis]),
             });
-            runs.extend(RowRun::join((0..channels).map(row), lines));
+            let own = RowRun::join((0..channels).map(row), lines);
+            heap::grow(&mut runs, own.len())?;
+            runs.extend(own);
         }
-        let lists = runs.chunk_by(|left, right| left.taps == right.taps);
-        heap::ensure_room(lists.map(|alike| Tiles::room(alike[0].taps.iter().map(Range::len).product())).sum(), 1)?;
         let tap_list = |lines: &Pixel<Range<usize>>| {
             let tap = |line: Pixel<&usize>| {
                 let [left, right] = [left, right].map(|steps| dot(line.map(|&index| index), steps) as isize);
@@ -81,7 +80,7 @@ impl GradientPlan {
             }],
             ..Gemm::default()
         };
-        Invocation::all(isa, gemm, Tiles::cover(&runs, Product::Float.most_rows(isa, vectors), sweep::union, tap_list))
+        Invocation::all(isa, gemm, Tiles::cover(&runs, Product::Float.most_rows(isa, vectors), sweep::union, tap_list)?)
     }
 }
 

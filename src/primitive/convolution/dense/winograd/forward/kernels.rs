@@ -127,7 +127,7 @@ impl WinogradPlan {
         };
         let (vectors, steps) = (columns.div_ceil(self.isa.lanes()), unrolled(inputs));
         let runs = RowRun::join(combinations(&tiles).map(row), ());
-        let tables = Tiles::cover(&runs, Product::Float.most_rows(self.isa, vectors), |(), ()| (), |()| Vec::new());
+        let tables = Tiles::cover(&runs, Product::Float.most_rows(self.isa, vectors), |(), ()| (), |()| Vec::new())?;
         let columns = columns.next_multiple_of(weights::lanes_for(self.isa, columns));
         let stream = Stream { data_type: DataType::F32, row_map: Some(1), columns: evenly(columns, 1) };
         let gemm = Gemm {
