@@ -207,6 +207,16 @@ MODEST_PLANS = {
     "idle phases": forward(
         "deconvolution", (2, 31, 512, 3), (37, 31, 3, 3), (2, 37, 2093565, 8), (4097, 3), (2, 0), (3, 1), "acdb"
     ),
+    "edges": forward(
+        "deconvolution",
+        (2, 34, 1 << 20, 7),
+        (8, 34, 4096, 3),
+        (2, 8, 1050185, 8),
+        (1, 1),
+        (911, 1),
+        (1575, 0),
+        "aBcd16b",
+    ),
     "rows of taps": weight_gradient(
         (2, 29, 1 << 20, 4095), (1, 29, 1024, 3), (2, 1, 1048065, 4094), (1, 1), (0, 1), after=(512, 0)
     )[1:],
@@ -323,6 +333,26 @@ def test_bytes_that_all_channels_share_are_read_within_their_buffer(our_prefix, 
         plan, {role: library.memory(desc, buffers[role]) for role, desc in library.tensors(plan, problem).items()}
     )
     assert (pooled == expected[:, None]).all()
+
+
+@pytest.mark.parametrize(("isa", "width"), [("sse41", 4), ("avx2", 8), ("default", 16)])
+def test_floats_that_a_group_shares_are_read_within_their_buffer(our_prefix, tmp_path, isa, width):
+    library = Library(Path(shutil.copy(our_prefix / "lib/libdnnl.so.3", tmp_path)))
+    library.call("set_max_cpu_isa", f"cpu_isa_{isa}")
+    source, result = Tensor((1, 3 * width, 16), "f32", (16, 0, 1)), Tensor((1, 3 * width, 14), "f32", "acb")
+    tensors, lists = (source, Tensor((3, width, width, 3)), None, result), ((1,), *[(0,)] * 3, None)
+    problem = call("convolution_forward", INFERENCE, "convolution_direct", *tensors, *lists)
+    values, sums = guarded(64, at_end=True).view(np.float32), np.zeros((14, 3 * width), np.float32)
+    values[:] = range(16)
+    weights = np.ones(9 * width * width, np.float32)
+    buffers, plan = (
+        {raw.DNNL_ARG_SRC: values, raw.DNNL_ARG_WEIGHTS: weights, raw.DNNL_ARG_DST: sums},
+        library.describe(problem),
+    )
+    library.execute(
+        plan, {role: library.memory(desc, buffers[role]) for role, desc in library.tensors(plan, problem).items()}
+    )
+    assert (sums == 3 * width * values[1:-1, None]).all()
 
 
 def test_the_cost_of_a_vast_grouped_convolution_does_not_overflow(our_prefix):

@@ -1,10 +1,11 @@
 //! Turns bias, scales, zero points and post-ops into an epilogue and the tensors that it reads.
 
+use super::reorder::Reorder;
 use super::{Feature, Planner, Slot};
 use crate::error::Result;
 use crate::kernel::epilogue::{Epilogue, Step};
 use crate::memory::{
-    Argument, BinaryAlgorithm, DataType, Dims, MAX_POST_OPS, MemoryDesc, PostOp, Quantization, RUNTIME,
+    Argument, Attributes, BinaryAlgorithm, DataType, Dims, MAX_POST_OPS, MemoryDesc, PostOp, Quantization, RUNTIME,
 };
 use crate::{ensure, ensure_served};
 use std::ops::Range;
@@ -41,6 +42,20 @@ impl Planner<'_> {
     /// As [`Self::scratch`], with room for `desc`.
     pub fn tensor_scratch(&mut self, desc: MemoryDesc) -> Tensor {
         Tensor { slot: self.scratch(desc.size()), desc }
+    }
+
+    /// An input whose elements kernels can address: itself, or a copy of a 4-bit one that a prelude makes in f32.
+    fn in_whole_bytes(&mut self, input: Tensor) -> Result<Tensor> {
+        let desc = &input.desc;
+        if desc.data_type().bits() != 4 || !desc.is_strided() || desc.has_runtime_values() {
+            return Ok(input);
+        }
+        let wide = self.tensor_scratch(desc.like(desc)?.with_type(DataType::F32));
+        let arguments = [(Argument::SOURCE, input.slot), (Argument::DESTINATION, wide.slot)];
+        let reorder = Reorder { source: input.desc, destination: wide.desc.clone() };
+        let widening = self.invoke(reorder, &Attributes::default(), &arguments)?;
+        self.prelude(widening);
+        Ok(wide)
     }
 }
 
@@ -105,19 +120,22 @@ impl Fusion {
 
     fn combine_quantization(
         &mut self,
+        planner: &mut Planner,
         algorithm: BinaryAlgorithm,
         slot: Slot,
         shape: Option<&Quantization>,
     ) -> Result<()> {
         let Some(shape) = shape else { return Ok(()) };
         ensure_served!(shape.groups.iter().all(|&group| group == 1), "scales or zero points in groups");
-        self.combine_array(algorithm, slot, shape.data_type, shape.mask)
+        let desc = MemoryDesc::plain(&masked_dims(&self.dims, shape.mask), shape.data_type)?;
+        let Tensor { slot, desc } = planner.in_whole_bytes(Tensor { slot, desc })?;
+        self.combine(algorithm, slot, desc)
     }
 
     /// Multiplies by the scales of `of`, if it has any; their mask counts the result's axes.
     pub fn scale(&mut self, planner: &mut Planner, of: Argument) -> Result<()> {
-        let slot = planner.scales(of, &self.dims)?;
-        self.combine_quantization(BinaryAlgorithm::Multiply, slot, planner.attributes.scales(of))
+        let (slot, attributes) = (planner.scales(of, &self.dims)?, planner.attributes);
+        self.combine_quantization(planner, BinaryAlgorithm::Multiply, slot, attributes.scales(of))
     }
 
     /// Multiplies an operand, or else the result, by the one scale of `of`, if it has one.
@@ -140,11 +158,11 @@ impl Fusion {
     pub fn quantize_as(&mut self, planner: &mut Planner, of: Argument) -> Result<()> {
         let attributes = planner.attributes;
         let (scales, zero_points) = (planner.scales(of, &self.dims)?, planner.zero_points(of, &self.dims)?);
-        self.combine_quantization(BinaryAlgorithm::Divide, scales, attributes.scales(of))?;
+        self.combine_quantization(planner, BinaryAlgorithm::Divide, scales, attributes.scales(of))?;
         if let Some(step) = self.epilogue.0.last_mut().filter(|_| scales.is_present()) {
             *step = Step::Unscale(self.operands.len() - 1);
         }
-        self.combine_quantization(BinaryAlgorithm::Add, zero_points, attributes.zero_points(of))
+        self.combine_quantization(planner, BinaryAlgorithm::Add, zero_points, attributes.zero_points(of))
     }
 
     /// Accepts and adds all post-ops. `destination` is what a sum reads.
@@ -177,7 +195,9 @@ impl Fusion {
                 let is_whole = desc.dims() == destination.desc.dims();
                 *desc = desc.like(if is_whole { &destination.desc } else { &MemoryDesc::ZERO })?;
             }
-            fusion.operand(planner.input(Argument::post_op(index, of), desc), desc.clone())
+            let given = planner.tensor_input(Argument::post_op(index, of), desc);
+            let Tensor { slot, desc } = planner.in_whole_bytes(given)?;
+            fusion.operand(slot, desc)
         };
         Ok(match post_op {
             PostOp::Eltwise(function) => Step::Eltwise(*function),

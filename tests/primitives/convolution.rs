@@ -313,3 +313,23 @@ fn phases_as_channels() {
         case.check(random, target, Propagation::ForwardInference, types, 0.0);
     });
 }
+
+/// With so many taps and edges, the padding is multiplied rather than skipped.
+#[test]
+fn vast_kernels() {
+    sweep(3, |random, target| {
+        let extent = |input, kernel, padding| Extent {
+            input,
+            kernel,
+            stride: 1,
+            dilation: 0,
+            before: padding,
+            after: padding as isize,
+        };
+        let (extents, channels) = (vec![extent(5, 2048, 2060), extent(1, 1, 0)], [2, 19]);
+        let case = Case { batch: 1, groups: 1, channels, extents, transposed: false, algorithm: Algorithm::Direct };
+        for propagation in [Propagation::ForwardInference, Propagation::BackwardWeights] {
+            case.check(random, target, propagation, [F32; 3], 0.0);
+        }
+    });
+}

@@ -242,6 +242,7 @@ impl Problem {
             (forward && is_int8, planner.attributes.zero_points(layer.input_quantization))
         {
             ensure_served!(zero_points.mask & !2 == 0, "the source's zero points may vary by channel only");
+            ensure_served!(zero_points.data_type.bits() >= 8, "the source's zero points are of a 4-bit type");
             let dims = super::fusion::masked_dims(job.input.desc.dims(), zero_points.mask);
             let slot = planner.zero_points(layer.input_quantization, input.dims())?;
             job.zero_points = Some(Tensor { slot, desc: MemoryDesc::plain(&dims, zero_points.data_type)? });

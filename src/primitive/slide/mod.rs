@@ -147,7 +147,7 @@ impl Pass {
         let fills_vector = self.formula.mixing.is_some_and(|mixing| mixing.width == self.shape.lanes);
         if fills_vector && self.views[SOURCE].data_type == DataType::F32 && !self.formula.keeps_whole_numbers {
             (self.formula.mixing, self.is_source_broadcast) = (None, true);
-            self.views[SOURCE].steps[MEMBERS][INPUT] = size_of::<f32>() as isize;
+            self.views[SOURCE].steps[MEMBERS][INPUT] = self.views[SOURCE].lane_step();
         }
     }
 

@@ -39,7 +39,8 @@ impl Chain {
                 let continuous = [Add, Subtract, Multiply, Divide, Maximum, Minimum, Select];
                 let any = self.exact_input && random.one_in(2);
                 let algorithm = random.pick(if any { &formulas::BINARY_ALGORITHMS } else { &continuous });
-                let data_type = random.pick(&[DataType::F32, DataType::F32, DataType::Bf16, DataType::S8]);
+                let data_type =
+                    random.pick(&[DataType::F32, DataType::F32, DataType::Bf16, DataType::S8, DataType::S4]);
                 let operand = random.common_layout(&masked(dims, mask), data_type);
                 let condition = (algorithm == Select).then(|| MemoryDesc::plain(dims, DataType::S8).unwrap());
                 PostOp::Binary { algorithm, operand, condition }

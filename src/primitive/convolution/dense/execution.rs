@@ -1,12 +1,15 @@
 //! Runs a dense correlation: stages each block of the image and calls the kernels of its class.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use arrayvec::ArrayVec;
 
 use super::grid::Piece;
 use super::plan::{DensePlan, ZEROS};
 use super::program::{Builder, Invocation, Stage, channel_offset};
 use super::staging::{Source, Stager};
-use super::sweep::{Pixel, combinations, dot, locate};
+use super::sweep::{Pixel, dot, for_each_class, locate};
 use crate::error::Result;
 use crate::kernel::gemm::{Call, MAX_STREAMS};
 use crate::primitive::convolution::weights_axis;
@@ -29,7 +32,7 @@ struct Dense {
     stager: Option<Stager>,
     tiles: Vec<ChannelTile>,
     /// For each class of block, and each class of channel tile.
-    programs: Vec<Vec<Vec<Stage>>>,
+    programs: Vec<Arc<Vec<Vec<Stage>>>>,
 }
 
 impl Plan for DensePlan {
@@ -67,7 +70,7 @@ impl Plan for DensePlan {
             }
         }
         let examples = self.grid.blocks.map(|blocks| blocks.examples());
-        let programs = |block| {
+        let programs = |block: Pixel<&Range<usize>>| {
             classes.iter().map(|(_, group, channels)| builder.stages(block, *group, channels.clone())).collect()
         };
         let zero_points = job.zero_points.as_ref().map(|tensor| &tensor.desc);
@@ -79,7 +82,7 @@ impl Plan for DensePlan {
             plan: self.clone(),
             stager: self.staged.is_present().then(stager).transpose()?,
             tiles,
-            programs: combinations(&examples).map(programs).collect::<Result<_>>()?,
+            programs: for_each_class(&examples, self.skips_padding(), programs)?,
         }))
     }
 }

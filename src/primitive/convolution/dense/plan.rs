@@ -192,6 +192,11 @@ impl DensePlan {
         self.by_channels() && outruns_fetching(self.target.isa) && pixels <= most && is_large
     }
 
+    /// Whether tiles may leave out the taps that meet only padding.
+    pub fn skips_padding(&self) -> bool {
+        self.by_channels() && !self.padding.is_present() && !sweep::is_vast(&self.sweeps)
+    }
+
     fn reads_in_place(&self) -> bool {
         let (image, pack, channels) = (&self.job.input.desc, self.product.pack(), self.slab.channels);
         let blocks = [(image, 1), (&self.job.weights.desc, weights_axis::IN)]
@@ -200,7 +205,7 @@ impl DensePlan {
             let is_planar = image.data_type() == DataType::F32 && image.block(1) == 1 && self.strides[0][WIDTH] == 1;
             return is_planar && self.sweeps.iter().all(Sweep::is_pointwise) && self.orientation == Orientation::Row;
         }
-        let skips_padding = !self.padding.is_present()
+        let skips_padding = self.skips_padding()
             && image.block(1) == 1
             && image.offset_along(1, 1) == 1
             && channels / pack > SHORT_DEPTH / 2

@@ -252,11 +252,8 @@ impl Builder<'_> {
         // Skipping the padding at the ends of long rows saves less than walking them out of order costs.
         let width = &plan.sweeps[WIDTH];
         let is_long = plan.staged.is_present() && width.positions() > 20 * (width.positions() - width.interior().len());
-        // Each region lists its taps, and there are as many regions as taps.
-        let is_vast = plan.staged.is_present() && plan.job.shape.taps() > 1 << 12;
-        for axis in (0..PIXEL_AXES).filter(|&axis| {
-            plan.padding.is_present() || is_vast || axis == WIDTH && (plan.depth.holds_width || is_long)
-        }) {
+        let is_whole = |&axis: &usize| !plan.skips_padding() || axis == WIDTH && (plan.depth.holds_width || is_long);
+        for axis in (0..PIXEL_AXES).filter(is_whole) {
             regions[axis] =
                 vec![(0..plan.sweeps[axis].positions_in(phase[axis], block[axis]), self.all_taps(phase)[axis].clone())];
         }

@@ -1,10 +1,13 @@
 //! One axis of a dense convolution in a form that serves both passes, and its division into blocks.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use crate::error::Result;
 use crate::memory::MemoryDesc;
 use crate::primitive::convolution::Pass;
 use crate::primitive::geometry::{Axis, steps_inside};
+use crate::runtime::heap;
 
 /// Batch, depth, height and width.
 pub const PIXEL_AXES: usize = 4;
@@ -250,6 +253,33 @@ impl Blocks {
         let repeats = self.leading + 1..self.leading + self.ordinary.max(1);
         (0..repeats.start.min(self.count)).chain(repeats.end..self.count).map(|block| self.range(block)).collect()
     }
+}
+
+/// Whether lists of the taps inside the image, for each place near its edges, would take too long to make.
+pub fn is_vast(sweeps: &Pixel<Sweep>) -> bool {
+    let product = |each: fn(&Sweep) -> usize| sweeps.iter().map(each).fold(1, usize::saturating_mul);
+    let taps = product(|sweep| sweep.phases.iter().map(Vec::len).sum());
+    taps.saturating_mul(product(|sweep| 1 + sweep.positions() - sweep.interior().len())) > 1 << 22
+}
+
+/// What `make` gives for each of the [`combinations`] of `examples`. Unless it looks at the padding, blocks differ only
+/// in whether they are the last along each axis, and those that are alike share it.
+pub fn for_each_class<T>(
+    examples: &Pixel<Vec<Range<usize>>>,
+    sees_padding: bool,
+    make: impl Fn(Pixel<&Range<usize>>) -> Result<T>,
+) -> Result<Vec<Arc<T>>> {
+    heap::ensure_room(examples.iter().map(Vec::len).fold(1, usize::saturating_mul), 2 * size_of::<Arc<T>>())?;
+    let mut known: Vec<(Pixel<bool>, Arc<T>)> = Vec::new();
+    let of_class = |block: Pixel<&Range<usize>>| {
+        let is_last = std::array::from_fn(|axis| examples[axis].last() == Some(block[axis]));
+        Ok(match known.iter().find(|known| known.0 == is_last) {
+            _ if sees_padding => Arc::new(make(block)?),
+            Some((_, made)) => made.clone(),
+            None => known.push_mut((is_last, Arc::new(make(block)?))).1.clone(),
+        })
+    };
+    combinations(examples).map(of_class).collect()
 }
 
 /// A block's positions, and the number of its class among the [`combinations`] of [`Blocks::examples`].

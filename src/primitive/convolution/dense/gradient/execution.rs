@@ -1,6 +1,7 @@
 //! Generates the kernels of a weight gradient, and runs them cell by cell.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::{GradientPlan, Side};
 use crate::error::Result;
@@ -22,6 +23,10 @@ impl GradientPlan {
         if self.interpolation.is_some() { 1 } else { self.slab_groups }
     }
 
+    fn skips_padding(&self) -> bool {
+        !sweep::is_vast(&self.sides[0].read)
+    }
+
     fn weight(&self, axis: usize, index: usize) -> usize {
         self.weights.desc.offset_along(axis, index)
     }
@@ -31,7 +36,7 @@ impl GradientPlan {
         let ([sliding, other], isa) = (&self.sides, self.target.isa);
         let [left, right] = self.sides.each_ref().map(|side| side.view.position_steps(&side.read));
         let taps = sliding.read.each_ref().map(|sweep| sweep.phases[0].clone());
-        let mut runs = Vec::new();
+        let (mut runs, skips_padding) = (Vec::new(), self.skips_padding());
         for tap in combinations(&taps) {
             let in_image: usize =
                 (0..PIXEL_AXES).map(|axis| sliding.view.tap(&sliding.read, axis, tap[axis].offset)).sum();
@@ -45,6 +50,7 @@ impl GradientPlan {
             // Rows of the image at which the tap meets only padding are skipped.
             let lines: Pixel<_> = std::array::from_fn(|axis| match axis {
                 WIDTH => 0..1,
+                _ if !skips_padding => 0..block[axis].len(),
                 _ => sliding.read[axis].positions_inside(tap[axis].offset, block[axis]),
             });
             let own = RowRun::join((0..channels).map(row), lines);
@@ -92,7 +98,7 @@ struct Gradient {
     /// For each class of the vectors' bands: the class of each tile of columns in it.
     tiles: Vec<Vec<usize>>,
     /// For each class of block, of the sliding image's bands, and of tile.
-    programs: Vec<Vec<Vec<Vec<Invocation>>>>,
+    programs: Vec<Arc<Vec<Vec<Vec<Invocation>>>>>,
 }
 
 impl Plan for GradientPlan {
@@ -125,7 +131,7 @@ impl Plan for GradientPlan {
             other.band_sizes().map(|band| (0..band).step_by(self.columns).map(|start| class(start, band)).collect());
         let tiles = tiles.collect();
         let examples = self.blocks.map(|blocks| if self.sharers == 0 { vec![0..1; 1] } else { blocks.examples() });
-        let programs = |block| {
+        let programs = |block: Pixel<&Range<usize>>| {
             let of_band = |channels| classes.iter().map(|columns| self.invocations(block, channels, columns)).collect();
             sliding.band_sizes().map(of_band).collect()
         };
@@ -134,7 +140,7 @@ impl Plan for GradientPlan {
             stagers: [stagers(sliding, Filter::of_inputs)?, stagers(other, Filter::of_outputs)?],
             interpolation: self.interpolation.as_ref().map(Interpolation::kernel).transpose()?,
             tiles,
-            programs: combinations(&examples).map(programs).collect::<Result<_>>()?,
+            programs: sweep::for_each_class(&examples, self.skips_padding(), programs)?,
         }))
     }
 }
