@@ -355,6 +355,16 @@ def test_floats_that_a_group_shares_are_read_within_their_buffer(our_prefix, tmp
     assert (sums == 3 * width * values[1:-1, None]).all()
 
 
+def test_an_operand_with_run_time_strides_is_refused_before_planning(our_prefix):
+    library, image = Library(our_prefix / "lib/libdnnl.so.3"), Tensor((1, 3, 8), "f32", "acb")
+    step = Call("binary", ("binary_max", Tensor((1, 3, 1), "f32", (8, -(1 << 63), 1))))
+    lists = (1,), (3,), (0,), (1,), (1,)
+    with pytest.raises(Refusal, match="unimplemented"):
+        library.describe(
+            call("pooling_forward", INFERENCE, "pooling_max", image, image, *lists, Attributes((), (step,)))
+        )
+
+
 def test_the_cost_of_a_vast_grouped_convolution_does_not_overflow(our_prefix):
     groups, lists = (1 << 20) + 1, ((1, 1, 1), (0, 0, 0), (1, 0, 0), (1, 0, 0))
     source, result = (

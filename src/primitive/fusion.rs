@@ -5,7 +5,8 @@ use super::{Feature, Planner, Slot};
 use crate::error::Result;
 use crate::kernel::epilogue::{Epilogue, Step};
 use crate::memory::{
-    Argument, Attributes, BinaryAlgorithm, DataType, Dims, MAX_POST_OPS, MemoryDesc, PostOp, Quantization, RUNTIME,
+    Argument, Attributes, BinaryAlgorithm, DataType, Dims, Format, MAX_POST_OPS, MemoryDesc, PostOp, Quantization,
+    RUNTIME,
 };
 use crate::{ensure, ensure_served};
 use std::ops::Range;
@@ -47,7 +48,7 @@ impl Planner<'_> {
     /// An input whose elements kernels can address: itself, or a copy of a 4-bit one that a prelude makes in f32.
     fn in_whole_bytes(&mut self, input: Tensor) -> Result<Tensor> {
         let desc = &input.desc;
-        if desc.data_type().bits() != 4 || !desc.is_strided() || desc.has_runtime_values() {
+        if desc.data_type().bits() != 4 || desc.has_runtime_values() {
             return Ok(input);
         }
         let wide = self.tensor_scratch(desc.like(desc)?.with_type(DataType::F32));
@@ -195,6 +196,9 @@ impl Fusion {
                 let is_whole = desc.dims() == destination.desc.dims();
                 *desc = desc.like(if is_whole { &destination.desc } else { &MemoryDesc::ZERO })?;
             }
+            // The planner would refuse these too, but only after the plan has computed with their strides.
+            let is_known = !desc.has_runtime_values() || planner.accepts(Feature::RuntimeShapes);
+            ensure_served!(is_known && !matches!(desc.format(), Format::Sparse(_)), "an operand of {desc:?}");
             let given = planner.tensor_input(Argument::post_op(index, of), desc);
             let Tensor { slot, desc } = planner.in_whole_bytes(given)?;
             fusion.operand(slot, desc)

@@ -59,6 +59,10 @@ impl<'a> Planner<'a> {
         self.accepted.extend(features);
     }
 
+    pub fn accepts(&self, feature: Feature) -> bool {
+        self.accepted.contains(&feature)
+    }
+
     /// The attributes that queries return, for resolving `any` in them.
     pub fn reported_attributes(&mut self) -> &mut Attributes {
         &mut self.description.attributes

@@ -87,6 +87,7 @@ impl Matmul {
             planner.scales(of, desc.dims())?;
             planner.zero_points(of, desc.dims())?;
         }
+        planner.accept([Feature::RuntimeShapes]);
         Fusion::new(self.destination.dims()).post_ops(planner, destination)?;
         Ok(planner.defer(|desc| Self {
             source: desc(Argument::SOURCE),
