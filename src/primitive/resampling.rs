@@ -2,6 +2,7 @@
 //! and another blends within them, a band of rows at a time.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::fusion::{Fusion, Tensor};
 use super::geometry::SPATIAL_AXES;
@@ -130,8 +131,8 @@ struct Passes {
     /// Adjacent elements that are treated alike.
     run: usize,
     /// What blends rows, and what blends the runs within a row. At least one is there.
-    across: Option<Taps>,
-    within: Option<Taps>,
+    across: Option<Arc<Taps>>,
+    within: Option<Arc<Taps>>,
     /// Permuting is dear, so it comes first where the input has fewer rows.
     within_first: bool,
     /// Each output row comes straight from one or two input rows.
@@ -212,8 +213,8 @@ impl Passes {
             heights,
             lengths,
             run,
-            across,
-            within,
+            across: across.map(Arc::new),
+            within: within.map(Arc::new),
             within_first,
             is_direct,
             method: if permutes { Method::Permutations } else { runs },
@@ -231,10 +232,7 @@ struct Resampler {
 
 impl Plan for Passes {
     fn build(&self) -> Result<Box<dyn Operation>> {
-        let count = |taps: &Option<Taps>| taps.as_ref().map_or(0, Taps::size);
-        heap::ensure_room(count(&self.across) + count(&self.within), size_of::<Tap>())?;
-        let plan = self.clone();
-        let across = self.across.as_ref().filter(|_| !self.is_direct);
+        let across = self.across.as_deref().filter(|_| !self.is_direct);
         let (is_alone, nothing) = (across.is_none() || self.within.is_none(), Epilogue::default());
         let blend = |taps: Option<&Taps>, run, method, is_first: bool| {
             let (types, epilogue) = match (is_alone, is_first) {
@@ -245,8 +243,8 @@ impl Plan for Passes {
             taps.map(|taps| Blend::new(self.isa, types, taps, run, method, epilogue)).transpose()
         };
         let across = blend(across, self.lengths[usize::from(self.within_first)], Method::Runs, !self.within_first)?;
-        let within = blend(self.within.as_ref(), self.run, self.method, self.within_first)?;
-        Ok(Box::new(Resampler { plan, across, within }))
+        let within = blend(self.within.as_deref(), self.run, self.method, self.within_first)?;
+        Ok(Box::new(Resampler { plan: self.clone(), across, within }))
     }
 }
 
