@@ -98,12 +98,12 @@ impl Choice {
         let (sweeps, parts) = (scheme.tiled(&setup.sweeps), target.threads_for(self.cycles));
         let panels = outputs.div_ceil(columns);
         let (tiles, groups) = (scheme.tiles(&setup.sweeps), setup.job.shape.groups);
-        // Transformed weights are kept for the next block only while they stay near the core.
+        // Transforming the weights again for each block is cheaper than a trip through the shared cache.
         let point_bytes = odd_lines(inputs * columns * F32);
         let can_keep = |bands: usize| {
             groups == 1
                 && panels.is_multiple_of(bands)
-                && panels / bands * scheme.points() * point_bytes <= target.l2_bytes * 8
+                && panels / bands * scheme.points() * point_bytes <= 2 * target.l2_bytes
         };
         // Threads that split the channels all transform the image, and each block takes all its weights.
         let overhead = |grid: &Grid, _| {
