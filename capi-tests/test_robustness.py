@@ -240,20 +240,21 @@ def test_the_plan_of_a_vast_convolution_is_modest(our_prefix, name, isa):
     assert in_a_new_process(create_without_a_heap, our_prefix / "lib/libdnnl.so.3", name, isa) == raw.dnnl_success
 
 
-def peak_growth(path, problem):
+def peak_growth_of_a_resampling(path, depth, height):
     library = Library(path)
     library.new("primitive", "primitive_create", library.describe(convolution((1, 3, 4), (2, 3, 1), (1, 2, 4), (0,))))
+    source, result = Tensor((1, 16, 5, 7, 9), "f32", "acdeb"), Tensor((1, 16, depth, height, 11), "f32", "acdeb")
+    problem = call("resampling_forward", INFERENCE, "resampling_linear", None, source, result, None)
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
     library.new("primitive", "primitive_create", library.describe(problem))
     return (int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) << 10) - resident
 
 
 def test_a_resampling_keeps_one_copy_of_its_taps_beside_the_kernels_table(our_prefix):
-    source, result = Tensor((1, 16, 5, 7, 9), "f32", "acdeb"), Tensor((1, 16, 1 << 16, 8, 11), "f32", "acdeb")
-    problem = call("resampling_forward", INFERENCE, "resampling_linear", None, source, result, None)
+    depth, height = 1 << 16, 8
     # Each row of the result has four taps of 16 bytes, and its place in the table.
-    table = (8 << 16) * (4 * 16 + 8)
-    assert in_a_new_process(peak_growth, our_prefix / "lib/libdnnl.so.3", problem) < 2.5 * table
+    table = depth * height * (4 * 16 + 8)
+    assert in_a_new_process(peak_growth_of_a_resampling, our_prefix / "lib/libdnnl.so.3", depth, height) < 2.5 * table
 
 
 def test_a_blob_of_a_descriptor_that_cannot_exist_is_invalid(our_prefix):
